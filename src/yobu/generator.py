@@ -1,0 +1,44 @@
+"""The seam between a turn and whatever writes its tokens: a local scheduler or an upstream server."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, Protocol
+
+from yobu.events import Token
+from yobu.request import Sampling
+
+
+@dataclass(frozen=True)
+class Job:
+    prompt: Sequence[int]
+    sampling: Sampling  # `max_tokens` is set and fits the context; `stop` is the turn's business
+    grammar: str | None = None  # Lark, in llguidance's dialect
+    scope: str = ""
+    shared: int = 0  # how many of the prompt's tokens later conversations will begin with, too
+
+
+@dataclass(frozen=True)
+class Chunk:
+    text: str  # whole characters; control tokens are spelled out, but for the one that ends the turn
+    tokens: tuple[Token, ...] = ()
+    cached_tokens: int = 0
+    finish: Literal["stop", "length"] | None = None  # set on the last chunk
+
+
+class Generation(Protocol):
+    async def next(self) -> Chunk:
+        """The next chunk. Waits only through `yobu.bridge`."""
+
+    def cancel(self) -> None:
+        """Free the work at once. Harmless after the last chunk."""
+
+
+class Generator(Protocol):
+    @property
+    def context(self) -> int:
+        """The most tokens that a prompt and its reply may have together."""
+
+    def start(self, job: Job) -> Generation:
+        """Queue a job without waiting, or raise BusyError."""
+
+    def close(self) -> None: ...
