@@ -5,6 +5,8 @@ from yobu.errors import LimitError
 LIMITS = {
     "messages": 10_000,
     "tools": 2_000,
+    "request body bytes": 16 * 2**20,
+    "request body nesting": 200,  # that of the JSON reader
 }
 
 
