@@ -1,19 +1,30 @@
 """The public object."""
 
 import json
-from collections.abc import AsyncGenerator, Iterable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing
-from dataclasses import fields
-from typing import Any, Self, TypedDict, Unpack
+from dataclasses import replace
+from functools import partial
+from typing import Any, Self, TypeVar, Unpack
 
 from yobu import bridge
 from yobu.errors import GenerationError, RequestError
-from yobu.events import Done, Event, Reply
+from yobu.events import Done, Event, Reply, Usage
 from yobu.formats import Format
 from yobu.generator import Generator
-from yobu.messages import Messages, read_messages
-from yobu.request import Request, Sampling, Schema, read_tool_choice
+from yobu.messages import Call, Message, Messages, read_messages
+from yobu.options import Options, make_request
+from yobu.request import Request
+from yobu.tools.execution import Executor, Outcome
+from yobu.tools.functions import ToolSource, read_tools
+from yobu.tools.loop import Result, run_loop
+from yobu.tools.results import fit
+from yobu.tools.shapes import explain, shape_of
 from yobu.turn import take_turn
+
+T = TypeVar("T")
+
+_EXTRACT_ATTEMPTS = 3
 
 
 class Model:
@@ -27,6 +38,100 @@ class Model:
     def respond(self, request: Request) -> AsyncGenerator[Event, None]:
         """The events of one turn. Every other method, and every protocol of the server, comes through here."""
         return take_turn(request, self.format, self.generator)
+
+    def astream(
+        self, messages: Messages, tools: Iterable[ToolSource] | None = None, **options: Unpack[Options]
+    ) -> AsyncGenerator[Event, None]:
+        """One turn, as events. Closing the stream cancels the work."""
+        return self.respond(make_request(options, read_tools(tools), messages=read_messages(messages)))
+
+    async def achat(
+        self, messages: Messages, tools: Iterable[ToolSource] | None = None, **options: Unpack[Options]
+    ) -> Reply:
+        """One turn. The reply's calls are valid, and none is executed."""
+        return await self._reply(make_request(options, read_tools(tools), messages=read_messages(messages)))
+
+    async def arun(
+        self,
+        messages: Messages,
+        tools: Iterable[ToolSource] | None = None,
+        *,
+        max_steps: int = 10,
+        max_repeats: int = 1,
+        approve: Callable[[Call], bool | Awaitable[bool]] | None = None,
+        on_event: Callable[[Event | Outcome], object] | None = None,
+        concurrent: bool = False,
+        tool_timeout: float | None = None,
+        **options: Unpack[Options],
+    ) -> Result:
+        """Call tools, execute them and answer from their results.
+
+        Args:
+            max_steps: Rounds of calls, after which the model must answer.
+            max_repeats: How often a call may come again with the same result before the model must answer.
+            approve: Sees each call just before it runs, and refuses it by returning False.
+            on_event: Sees every event of every turn, and each call's Outcome.
+            concurrent: Run the calls of one round at the same time, on threads.
+            tool_timeout: Seconds to wait for a tool, which then runs on a thread of its own.
+        """
+        for name, limit in {"max_steps": max_steps, "max_repeats": max_repeats, "tool_timeout": tool_timeout}.items():
+            if limit is not None and not limit > 0:
+                raise RequestError(f"{name} must be more than 0, not {limit}.")
+        listed = read_tools(tools)
+        if idle := [tool.spec.name for tool in listed if tool.invoke is None]:
+            raise RequestError(f"Tool {idle[0]!r} has no function to run. Use yobu.tool(spec, function), or chat().")
+        request = make_request(options, listed, messages=read_messages(messages), nested=True)
+        report = on_event or (lambda event: None)
+        by_name = {tool.spec.name: tool for tool in listed}
+        executor = Executor(by_name, approve or (lambda call: True), report, concurrent, tool_timeout)
+        return await run_loop(request, partial(self._reply, report=report), executor, self._fit, max_steps, max_repeats)
+
+    async def aextract(self, messages: Messages, into: type[T] | Mapping[str, Any], /, **options: Unpack[Options]) -> T:
+        """The answer as a value: `into` is a Pydantic model, a dataclass, a TypedDict, any other type or a schema."""
+        shape = shape_of(into)
+        # The schema comes before the document, so that the next document finds it in the prefix cache.
+        rule = Message("system", f"Answer with JSON of this schema: {json.dumps(shape.schema, ensure_ascii=False)}")
+        request = make_request(options | {"schema": shape.schema}, messages=(rule, *read_messages(messages)))
+        for _ in range(_EXTRACT_ATTEMPTS):
+            reply = await self._reply(request)
+            if reply.finish != "stop":
+                raise GenerationError(f"The value was cut off after {reply.usage.completion_tokens} tokens.")
+            try:
+                return shape.read(reply.text)  # type: ignore[no-any-return]
+            except ValueError as error:  # a validator written in Python, which no schema shows
+                fault = explain(error)
+            retry = Message("assistant", reply.text), Message("user", f"That is not valid. Correct this: {fault}")
+            request = replace(request, messages=(*request.messages, *retry))
+        raise GenerationError(f"The model wrote no valid value in {_EXTRACT_ATTEMPTS} attempts. {fault}")
+
+    async def acomplete(self, prompt: str, **options: Unpack[Options]) -> str:
+        """Continue raw text, with no chat template. Control tokens in `prompt` count as such."""
+        request = make_request(options, raw_prompt=prompt)
+        reply = await self._reply(request)
+        if reply.finish == "length" and (request.schema, request.grammar, request.regex) != (None, None, None):
+            raise GenerationError(f"The text was cut off after {reply.usage.completion_tokens} tokens: {reply.text!r}")
+        return reply.text
+
+    stream = bridge.blocking_iterator(astream)
+    chat = bridge.blocking(achat)
+    run = bridge.blocking(arun)
+    extract = bridge.blocking(aextract)
+    complete = bridge.blocking(acomplete)
+
+    async def _reply(self, request: Request, report: Callable[[Event], object] | None = None) -> Reply:
+        async with aclosing(self.respond(request)) as events:
+            async for event in events:
+                if report:
+                    report(event)
+                if isinstance(event, Done):
+                    return event.reply
+        raise GenerationError("The turn ended without a reply.")
+
+    def _fit(self, results: Sequence[str], used: Usage) -> list[str]:
+        """Results may take most of the room that is left; the rest is for the answer."""
+        context = self.generator.context
+        room = max((context - used.prompt_tokens - used.completion_tokens) * 3 // 4, context // 16)
+        return fit(results, room, self.format.vocabulary)
 
     def close(self) -> None:
         self.generator.close()

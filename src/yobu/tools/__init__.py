@@ -1,0 +1,1 @@
+"""Functions and MCP servers as tools, and the loop that runs them."""

@@ -1,0 +1,63 @@
+"""`yobu chat`: the loop, as a conversation."""
+
+# ruff: noqa: B008  (the option groups are frozen)
+
+import sys
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from yobu.cli.options import GenerationOptions, LoopOptions, ModelOptions, ToolOptions
+from yobu.cli.terminal import note, reserved_stdout
+from yobu.errors import YobuError
+
+
+def chat(
+    model: str | None = None,
+    /,
+    *,
+    drop_history: Annotated[bool, Parameter(negative=())] = False,
+    tools: ToolOptions = ToolOptions(),
+    loop: LoopOptions = LoopOptions(),
+    generation: GenerationOptions = GenerationOptions(),
+    loading: ModelOptions = ModelOptions(),
+) -> int:
+    """Hold a conversation, calling tools as needed.
+
+    Args:
+        model: A Hugging Face id, a folder, a .gguf file, REPO:QUANT or a server's URL.
+        drop_history: Forget the oldest turns when the conversation outgrows the context.
+    """
+    from yobu.cli.session import Display, open_tools
+
+    with reserved_stdout() as output, open_tools(tools) as (listed, served), loading.load(model) as loaded:
+        keywords = tools.keywords() | loop.keywords() | generation.keywords() | {"drop_history": drop_history}
+        messages = tools.opening()
+        for line in _lines():
+            if line == "/clear":
+                messages = tools.opening()
+                continue
+            display = Display(output, guarded=() if loop.yes else served)
+            asked = [*messages, {"role": "user", "content": line}]
+            try:
+                result = loaded.run(asked, listed, approve=display.approve, on_event=display.show, **keywords)
+            except (KeyboardInterrupt, YobuError) as error:
+                if not sys.stdin.isatty():
+                    raise
+                note(f"\n{str(error) or 'Interrupted.'} That turn is left out of the conversation.", "yellow")
+            else:
+                display.finish(result)
+                messages = result.messages
+    return 0
+
+
+def _lines() -> Iterator[str]:
+    interactive = sys.stdin.isatty()
+    if interactive:
+        note("/clear starts again. Ctrl-C stops a reply. /exit or Ctrl-D leaves.")
+    with suppress(EOFError):
+        while (line := input("> " if interactive else "").strip()) != "/exit":
+            if line:
+                yield line

@@ -1,0 +1,140 @@
+"""Running one turn's calls: inner calls first, then approval, then the tool. Failures become results."""
+
+import asyncio
+import contextvars
+import inspect
+import threading
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from concurrent.futures import Future
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import jsonschema_rs
+
+from yobu import bridge
+from yobu.messages import Call
+from yobu.tools.functions import Tool, ToolError
+from yobu.tools.results import jsonable
+from yobu.tools.shapes import explain
+
+
+@dataclass(frozen=True)
+class Outcome(Call):
+    """A call, and what came of it."""
+
+    result: Any = None  # the tool's own value, whole; after a failure, the message that the model was given
+    error: BaseException | None = field(default=None, compare=False)
+
+
+@dataclass(frozen=True)
+class Executor:
+    tools: Mapping[str, Tool]
+    approve: Callable[[Call], bool | Awaitable[bool]]
+    report: Callable[[Outcome], object]
+    concurrent: bool
+    timeout: float | None
+
+    async def execute(self, calls: Sequence[Call]) -> list[Outcome]:
+        """The outcomes in order, each inner call before the call that it was in."""
+        outcomes: list[Outcome] = []
+        waiting: dict[int, Call] = {}
+
+        async def run(call: Call, inner: bool) -> Outcome:
+            start = len(outcomes)
+            call = replace(call, arguments=await substitute(call.arguments))
+            if error := self._check(call, outcomes[start:]) or await self._refusal(call):
+                outcome = _failure(call, error)
+            elif self.concurrent and not inner:
+                waiting[len(outcomes)] = call
+                outcomes.append(outcome := _success(call, None))  # holds the call's place in the order
+                return outcome
+            else:
+                outcome = await self._invoke(call)
+            outcomes.append(outcome)
+            self.report(outcome)
+            return outcome
+
+        async def substitute(value: Any) -> Any:
+            if isinstance(value, Call):
+                outcome = await run(value, inner=True)
+                return None if outcome.error else jsonable(outcome.result)
+            if isinstance(value, dict):
+                return {key: await substitute(item) for key, item in value.items()}
+            return [await substitute(item) for item in value] if isinstance(value, list) else value
+
+        for call in calls:
+            await run(call, inner=False)
+        if waiting:
+            for place, outcome in zip(
+                waiting, await bridge.settle(self._together(list(waiting.values()))), strict=True
+            ):
+                outcomes[place] = outcome
+                self.report(outcome)
+        return outcomes
+
+    def _check(self, call: Call, inner: Sequence[Outcome]) -> ToolError | None:
+        """The turn could not validate the places where inner calls stood."""
+        if failed := [outcome.name for outcome in inner if outcome.error]:
+            return ToolError(f"Not run, because the inner call to {failed[0]} failed.")
+        if inner:
+            validator = jsonschema_rs.validator_for(self.tools[call.name].spec.parameters)
+            for error in validator.iter_errors(call.arguments):
+                return ToolError(f"Not run, because an inner call's result does not fit: {error.message}")
+        return None
+
+    async def _refusal(self, call: Call) -> ToolError | None:
+        return None if await _settled(self.approve(call)) else ToolError("The user refused this call.")
+
+    async def _together(self, calls: Sequence[Call]) -> list[Outcome]:
+        return await asyncio.gather(*map(self._invoke, calls))
+
+    async def _invoke(self, call: Call) -> Outcome:
+        invoke = self.tools[call.name].invoke
+        assert invoke, "the loop refuses tools that cannot be run"
+        try:
+            if bridge.is_blocking() and self.timeout is None:
+                return _success(call, await _settled(invoke(call.arguments)))
+            return _success(call, await bridge.settle(self._apart(lambda: invoke(call.arguments))))
+        except (Exception, SystemExit) as error:
+            return _failure(call, error)
+
+    async def _apart(self, work: Callable[[], Any]) -> Any:
+        """Work that must not hold up its caller. The thread is a daemon, so a tool that hangs cannot block exit."""
+        future: Future[Any] = Future()
+
+        def run() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(work())
+                except (SystemExit, StopIteration) as error:  # asyncio lets neither through a future
+                    future.set_exception(ToolError(explain(error)))
+                except BaseException as error:
+                    future.set_exception(error)
+
+        threading.Thread(target=contextvars.copy_context().run, args=[run], name="yobu-tool", daemon=True).start()
+        try:
+            async with asyncio.timeout(self.timeout) as limit:
+                return await _settled(await bridge.wait(future))
+        except TimeoutError:
+            if limit.expired():
+                raise ToolError(f"No result came within {self.timeout:g} s. The tool may still be running.") from None
+            raise
+
+
+async def _settled(value: Any) -> Any:
+    async def wait() -> Any:
+        try:
+            return await value
+        except SystemExit as error:  # it would stop the event loop itself
+            raise ToolError(explain(error)) from error
+
+    return await bridge.settle(wait()) if inspect.isawaitable(value) else value
+
+
+def _success(call: Call, result: Any) -> Outcome:
+    return Outcome(call.name, call.arguments, call.id, call.confidence, result)
+
+
+def _failure(call: Call, error: BaseException) -> Outcome:
+    message = f"Error: {error if isinstance(error, ToolError) else explain(error)}"
+    return Outcome(call.name, call.arguments, call.id, call.confidence, message, error)

@@ -1,0 +1,69 @@
+"""Whatever a user calls a tool, as one value."""
+
+import json
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+from yobu.errors import RequestError, YobuError
+from yobu.request import ToolSpec
+from yobu.tools.shapes import shape_of
+from yobu.tools.signatures import Signature
+
+
+class ToolError(YobuError):
+    """A call failed, or was not run. The model is shown the message as it is."""
+
+
+@dataclass(frozen=True)
+class Tool:
+    spec: ToolSpec
+    invoke: Callable[[dict[str, Any]], Any] | None = None  # takes JSON arguments; may return an awaitable
+
+
+ToolSource: TypeAlias = Tool | Callable[..., Any] | Mapping[str, Any]
+
+
+def tool(
+    source: ToolSource,
+    function: Callable[..., Any] | None = None,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+) -> Tool:
+    """Make a tool of a function, a Pydantic model, a dataclass or an OpenAI-style dict.
+
+    Lists of tools do this by themselves. Call it to rename a tool, or to give a dict the `function` that runs it.
+    """
+    made = _read(source)
+    if name or description:
+        made = replace(
+            made, spec=ToolSpec(name or made.spec.name, description or made.spec.description, made.spec.parameters)
+        )
+    return made if function is None else replace(made, invoke=lambda arguments: function(**arguments))
+
+
+def read_tools(sources: Iterable[ToolSource] | None) -> list[Tool]:
+    if isinstance(sources, str | Mapping) or not isinstance(sources, Iterable | None):
+        raise RequestError(f"tools must be a list of tools, not a {type(sources).__name__}.")
+    tools = [_read(source) for source in sources or ()]
+    if any(each.spec.name == "<lambda>" for each in tools):
+        raise RequestError('A lambda needs a name to be a tool: yobu.tool(lambda ..., name="...").')
+    return tools
+
+
+def _read(source: ToolSource) -> Tool:
+    if isinstance(source, Tool):
+        return source
+    if isinstance(source, Mapping):
+        return Tool(ToolSpec.from_dict(source))
+    if not callable(source):
+        raise RequestError(f"A tool must be a function, a Pydantic model or a dict, not {source!r}.")
+    if not isinstance(source, type):
+        signature = Signature(source)
+        return Tool(ToolSpec(signature.name, signature.description, signature.schema), signature.call)
+    shape = shape_of(source)
+    if shape.schema.get("type") != "object":
+        raise RequestError(f"{source.__name__} cannot be a tool: it has no named fields to be the arguments.")
+    description = shape.schema.pop("description", "")
+    return Tool(ToolSpec(source.__name__, description, shape.schema), lambda values: shape.read(json.dumps(values)))

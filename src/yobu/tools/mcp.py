@@ -1,0 +1,163 @@
+"""The tools of MCP servers, over stdio or HTTP. Connections live on the bridge's background loop."""
+
+import asyncio
+import math
+import os
+import re
+import tempfile
+from collections import Counter
+from collections.abc import Collection, Mapping
+from concurrent.futures import Future
+from contextlib import AsyncExitStack
+from functools import partial
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+from yobu import bridge
+from yobu.errors import RequestError
+from yobu.request import ToolSpec
+from yobu.tools.functions import Tool, ToolError, tool
+from yobu.tools.mcp_config import ServerConfig, read_config
+from yobu.tools.shapes import explain
+
+if TYPE_CHECKING:
+    from mcp import Client
+
+
+class MCPTools:
+    """`with` or `async with` starts the servers, gives a list of their tools, and stops them again.
+
+    Args:
+        config: A file or a dict in the `mcpServers` format.
+        timeout: Seconds to wait for a server to start, and for each call.
+        taken: Names of other tools. A name that clashes gets its server's name in front.
+    """
+
+    def __init__(
+        self, config: str | os.PathLike[str] | Mapping[str, Any], *, timeout: float = 60, taken: Collection[str] = ()
+    ) -> None:
+        if not find_spec("mcp"):
+            raise RequestError('MCP needs the mcp extra. In your clone of yobu, run: pip install ".[mcp]"')
+        self._configs = read_config(config)
+        self._timeout = timeout
+        self._taken = taken
+
+    async def __aenter__(self) -> list[Tool]:
+        self._servers = [_Server(name, config, self._timeout) for name, config in self._configs.items()]
+        try:
+            offered = [(server.name, each) for server in self._servers for each in await bridge.wait(server.tools)]
+        except BaseException:
+            await self.__aexit__()
+            raise
+        counts = Counter([*self._taken, *(each.spec.name for _, each in offered)])
+        tools = []
+        for server, each in offered:
+            name = each.spec.name
+            if counts[name] > 1:
+                while name in counts:
+                    name = f"{re.sub(r'[^0-9A-Za-z_]', '_', server)}_{name}"
+                counts[name] = 1
+            tools.append(tool(each, name=name))
+        return tools
+
+    async def __aexit__(self, *exception: object) -> None:
+        for stopping in [bridge.spawn(server.stop()) for server in self._servers]:
+            await bridge.wait(stopping)
+
+    def __enter__(self) -> list[Tool]:
+        return bridge.block(self.__aenter__())
+
+    def __exit__(self, *exception: object) -> None:
+        bridge.block(self.__aexit__())
+
+
+class _Server:
+    def __init__(self, name: str, config: ServerConfig, timeout: float) -> None:
+        self.name = name
+        self.tools: Future[list[Tool]] = Future()
+        self.tools.set_running_or_notify_cancel()
+        self._config = config
+        self._timeout = timeout
+        self._life = bridge.spawn(self._live())
+
+    async def stop(self) -> None:
+        self._scope.cancel()
+        await asyncio.shield(asyncio.wrap_future(self._life))
+
+    async def _live(self) -> None:
+        """One task holds the connection from start to end, as the SDK requires."""
+        import anyio
+
+        self._scope = anyio.CancelScope()
+        reason = f"no answer came within {self._timeout:g} s"
+        # The server's log would run into the answer, escapes and all. It is shown only to explain a failure.
+        with tempfile.TemporaryFile("a+", encoding="utf-8", errors="replace") as log:
+            try:
+                with self._scope:
+                    async with AsyncExitStack() as stack:
+                        client = await self._connect(stack, log)
+                        self.tools.set_result(await self._list(client))
+                        self._scope.deadline = math.inf
+                        await anyio.sleep_forever()
+            except Exception as error:
+                reason = _root_cause(error)
+            if not self.tools.done():
+                log.seek(0)
+                message = f"MCP server {self.name!r} did not start: {reason}\n{log.read()[-500:]}"
+                self.tools.set_exception(ToolError(message.strip()))
+
+    async def _connect(self, stack: AsyncExitStack, log: Any) -> "Client":
+        import httpx2
+        from mcp import Client
+        from mcp.client.sse import sse_client
+        from mcp.client.stdio import StdioServerParameters, stdio_client
+        from mcp.client.streamable_http import streamable_http_client
+
+        self._scope.deadline = asyncio.get_running_loop().time() + self._timeout
+        config = self._config
+        if config.command:
+            transport = stdio_client(
+                StdioServerParameters(**config.model_dump(include={"command", "args", "env", "cwd"})), log
+            )
+        elif config.type.lower() == "sse" or (not config.type and config.url.endswith("/sse")):
+            transport = sse_client(config.url, config.headers)
+        else:
+            http = await stack.enter_async_context(httpx2.AsyncClient(headers=config.headers, timeout=None))
+            transport = streamable_http_client(config.url, http_client=http)
+        return await stack.enter_async_context(Client(transport))
+
+    async def _list(self, client: "Client") -> list[Tool]:
+        page = await client.list_tools()
+        listed = list(page.tools)
+        while page.next_cursor:
+            page = await client.list_tools(cursor=page.next_cursor)
+            listed += page.tools
+        specs = [ToolSpec(each.name, each.description or "", each.input_schema) for each in listed]
+        return [Tool(spec, partial(self._call, client, spec.name)) for spec in specs]
+
+    async def _call(self, client: "Client", name: str, arguments: dict[str, Any]) -> Any:
+        if self._life.done():
+            raise ToolError(f"MCP server {self.name!r} is no longer connected.")
+        try:
+            result = await bridge.wait(bridge.spawn(asyncio.wait_for(client.call_tool(name, arguments), self._timeout)))
+        except TimeoutError:
+            raise ToolError(f"MCP server {self.name!r} gave no result within {self._timeout:g} s.") from None
+        except Exception as error:
+            raise ToolError(f"MCP server {self.name!r} failed: {_root_cause(error)}") from error
+        text = "\n".join(map(_block_text, result.content))
+        if result.is_error:
+            raise ToolError(text or "The tool failed and did not say why.")
+        return text if result.content or result.structured_content is None else result.structured_content
+
+
+def _block_text(block: Any) -> str:
+    held = getattr(block, "resource", block)
+    if hasattr(held, "text"):
+        return str(held.text)
+    return f"[{block.type}: {getattr(held, 'uri', 'left out, as only text can be read')}]"
+
+
+def _root_cause(error: BaseException) -> str:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    return explain(error)
