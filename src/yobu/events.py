@@ -37,6 +37,7 @@ class Reply:
     reasoning: str = ""
     stop_text: str | None = None  # which of `Sampling.stop` ended the text
     tools_shown: tuple[str, ...] = ()
+    dropped_messages: int = 0  # under `drop_history`
 
     @property
     def message(self) -> dict[str, Any]:

@@ -1,11 +1,15 @@
 """The seam between a turn and whatever writes its tokens: a local scheduler or an upstream server."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import Literal, Protocol, TypeAlias
 
 from yobu.events import Token
 from yobu.request import Sampling
+
+# Both are given the reply's text so far. They need logits, so only a local generator uses them.
+Guess: TypeAlias = Callable[[str], Iterable[tuple[str, float]]]  # ways that it may go on, each with its chance
+Nudge: TypeAlias = Callable[[str], Iterable[tuple[Sequence[int], float]]]  # tokens, and what to add to their logits
 
 
 @dataclass(frozen=True)
@@ -15,6 +19,8 @@ class Job:
     grammar: str | None = None  # Lark, in llguidance's dialect
     scope: str = ""
     shared: int = 0  # how many of the prompt's tokens later conversations will begin with, too
+    guess: Guess | None = None  # changes only the speed
+    nudge: Nudge | None = None
 
 
 @dataclass(frozen=True)

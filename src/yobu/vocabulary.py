@@ -1,6 +1,5 @@
 """Text to tokens and back, with control tokens kept apart from text that only looks like them."""
 
-
 import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass

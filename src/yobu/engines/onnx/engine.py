@@ -1,0 +1,124 @@
+"""Runs the converted graph."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+
+from yobu.engines.engine import Engine, Logits, Span
+from yobu.engines.onnx.cells import FIRST, NO_CELLS, Cells
+from yobu.engines.onnx.shape import Shape
+
+_HIDDEN = np.float32(-1e30)  # finite, or a tile of attention with nothing visible would give NaN
+
+
+class OnnxEngine(Engine):
+    max_sequences = 256
+    shares_memory = True
+    takes_trees = True
+    token_cost = 0.06
+
+    def __init__(self, folder: Path, shape: Shape, context: int, capacity: int, threads: int | None) -> None:
+        self.context, self.capacity = context, capacity
+        self.identity = f"onnx {folder.name}"
+        self._embedding_scale = np.float32(shape.embedding_scale)
+        self._embeddings = np.memmap(folder / "embeddings", np.float16, "r", shape=(shape.vocabulary, shape.width))
+        self._cells = Cells(shape, FIRST + capacity)
+        self._session = _open_session(folder / "graph.onnx", threads)
+        self._binding = self._session.io_binding()
+        angles = shape.rotary_angles(self._cells.size)
+        self._rotary = {"cos": np.cos(angles).astype(np.float32), "sin": np.sin(angles).astype(np.float32)}
+        for name, table in self._rotary.items():
+            self._binding.bind_cpu_input(name, table)
+        self._binding.bind_output("logits")
+        # Past and present are the same memory, so a pass appends in place.
+        for index, part in enumerate(self._cells.buffer):
+            value = onnxruntime.OrtValue.ortvalue_from_numpy(part[None])
+            self._binding.bind_ortvalue_input(f"past{index}", value)
+            self._binding.bind_ortvalue_output(f"present{index}", value)
+
+    def forward(self, batch: Sequence[Span]) -> Logits:
+        cells = self._cells
+        tokens = [token for span in batch for token in span.tokens]
+        top = cells.arrange([span.sequence for span in batch], len(tokens))
+        total = top + len(tokens)
+        hidden = np.full((len(tokens), total), _HIDDEN)
+        positions = np.empty(len(tokens), np.int64)
+        wanted: list[int] = []
+        grown = {}
+        row = 0
+        for span in batch:
+            end, past = row + len(span.tokens), cells.of.get(span.sequence, NO_CELLS)
+            sees = _ancestry(span)
+            hidden[row:end, past] = 0
+            hidden[row:end, top + row : top + end][sees] = 0
+            positions[row:end] = span.position + sees.sum(axis=1) - 1
+            wanted += [row + index for index in span.wanted]
+            grown[span.sequence] = np.concatenate([past, np.arange(top + row, top + end)])
+            row = end
+        inputs = {
+            "embedded": np.asarray(self._embeddings[tokens], np.float32) * self._embedding_scale,
+            "last_cell": np.array([total - 1], np.int32),
+            "cells": np.array(total, np.int32),
+            "positions": positions[None],
+            "hidden": hidden[None, None],
+            "wanted": np.array(wanted, np.int64),
+        }
+        for name, value in inputs.items():
+            self._binding.bind_cpu_input(name, value)
+        self._binding.bind_output("logits")
+        self._session.run_with_iobinding(self._binding)
+        cells.of |= grown
+        return np.asarray(self._binding.get_outputs_as_ortvaluevector()[0].numpy())
+
+    def share(self, source: int, target: int, length: int) -> int:
+        self._cells.of[target] = self._cells.of[source][:length]
+        return length
+
+    def cut(self, sequence: int, length: int) -> None:
+        kept = self._cells.of.pop(sequence, NO_CELLS)[:length]
+        if length:
+            self._cells.of[sequence] = kept
+
+    def keep(self, sequence: int, length: int, path: Sequence[int]) -> None:
+        cells = self._cells.of[sequence]
+        self._cells.of[sequence] = np.concatenate([cells[:length], cells[list(path)]])
+
+    def save(self, sequence: int, length: int, path: Path) -> None:
+        with path.open("wb") as file:
+            for part in self._cells.buffer:
+                file.write(part.take(self._cells.of[sequence][:length], axis=1).data)
+
+    def load(self, sequence: int, length: int, path: Path) -> None:
+        top = self._cells.arrange([], length)
+        with path.open("rb", buffering=0) as file:
+            for head in self._cells.buffer.reshape(-1, *self._cells.buffer.shape[2:]):
+                file.readinto(head[top : top + length].data)
+        self._cells.of[sequence] = np.arange(top, top + length)
+
+    def close(self) -> None:
+        for name in ("_binding", "_session", "_cells"):
+            vars(self).pop(name, None)
+
+
+def _ancestry(span: Span) -> np.ndarray:
+    """Which of the span's tokens each one sees: itself and those that it follows."""
+    if span.parents is None:
+        return np.tri(len(span.tokens), dtype=bool)
+    sees = np.eye(len(span.tokens), dtype=bool)
+    for index, parent in enumerate(span.parents):
+        if parent >= 0:
+            sees[index] |= sees[parent]
+    return sees
+
+
+def _open_session(graph: Path, threads: int | None) -> onnxruntime.InferenceSession:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = threads or 0
+    options.log_severity_level = 3
+    options.enable_mem_pattern = False  # shapes change with every pass
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # it is written fused
+    for key in ("force_spinning_stop", "prepack.enable_parallel", "set_denormal_as_zero"):
+        options.add_session_config_entry(f"session.{key}", "1")
+    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])

@@ -1,0 +1,82 @@
+"""The cache of converted models. An entry appears whole or not at all, and a damaged one is rebuilt."""
+
+import hashlib
+import json
+import os
+import shutil
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from yobu import storage
+from yobu.engines.onnx.shape import Shape
+from yobu.errors import LoadError
+
+_LAYOUT = 1  # raise it whenever the converter's output changes
+_FILES = ("graph.onnx", "weights", "embeddings")
+
+
+def weight_files(folder: Path) -> list[Path]:
+    index = folder / "model.safetensors.index.json"
+    if not index.exists():
+        return list(folder.glob("model.safetensors"))
+    try:
+        return [folder / name for name in sorted(set(json.loads(index.read_text("utf-8-sig"))["weight_map"].values()))]
+    except (ValueError, KeyError) as error:
+        raise LoadError(f"Cannot read {index}: {error!r}") from error
+
+
+def converted(folder: Path, shape: Shape, weight_range: int, progress: bool) -> Path:
+    """The folder that holds this checkpoint's graph, converting it first if need be."""
+    files = weight_files(folder)
+    try:
+        stamps = [(stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, files)]
+        source = _digest(folder.resolve())
+        entry = storage.cache_folder("models") / f"{source}-{_digest((_LAYOUT, shape, weight_range, stamps))}"
+        if not _is_whole(entry):
+            from filelock import FileLock
+
+            entry.parent.mkdir(parents=True, exist_ok=True)
+            with FileLock(entry.with_name(f"{source}.lock")):
+                if not _is_whole(entry):  # another process may have built it while this one waited
+                    for stale in entry.parent.glob(f"{source}-*"):
+                        shutil.rmtree(stale, ignore_errors=True)
+                    _build(entry, shape, files, weight_range, progress)
+    except OSError as error:
+        raise LoadError(f"Cannot convert the model: {error}. YOBU_CACHE chooses where it is kept.") from error
+    return entry
+
+
+def _build(entry: Path, shape: Shape, files: list[Path], weight_range: int, progress: bool) -> None:
+    from yobu.engines.onnx.convert import convert
+
+    partial = entry.with_suffix(".partial")
+    partial.mkdir()
+    try:
+        convert(shape, files, partial, weight_range, _tracker(progress))
+        (partial / "checksums").write_text(_checksums(partial))
+        os.replace(partial, entry)
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+
+
+def _tracker(progress: bool) -> Callable[[range], Iterable[int]]:
+    from tqdm import tqdm
+
+    return lambda layers: tqdm(layers, "Converting the model (once)", unit="layer", disable=not progress)
+
+
+def _is_whole(entry: Path) -> bool:
+    try:
+        return (entry / "checksums").read_text() == _checksums(entry)
+    except (OSError, ValueError):
+        return False
+
+
+def _checksums(entry: Path) -> str:
+    with ThreadPoolExecutor() as pool:
+        return " ".join(pool.map(storage.checksum, [entry / name for name in _FILES]))
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]

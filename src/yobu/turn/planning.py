@@ -1,0 +1,57 @@
+"""Everything that is decided before a token is generated."""
+
+from bisect import bisect_left
+from dataclasses import dataclass, replace
+
+from yobu.errors import ContextOverflowError, RequestError
+from yobu.formats import Format, Grammar, Prompt
+from yobu.generator import Job
+from yobu.request import Request
+from yobu.turn.search import select_tools
+
+
+@dataclass(frozen=True)
+class Plan:
+    request: Request  # as the model sees it: after tool search, and after dropping history
+    prompt: Prompt
+    grammar: Grammar
+    job: Job
+    dropped_messages: int = 0
+
+
+def plan(request: Request, format: Format, context: int) -> Plan:
+    if request.reasoning_budget == 0:
+        request = replace(request, reasoning=False)
+    shown = select_tools(request, context)
+    if shown.drop_history:
+        shown = _without_oldest(shown, format, context)
+    step = plan_from(shown, format.prompt(shown), format, context)
+    return replace(step, dropped_messages=len(request.messages) - len(shown.messages))
+
+
+def plan_from(request: Request, prompt: Prompt, format: Format, context: int) -> Plan:
+    room = context - len(prompt.tokens)
+    if room < 1:
+        raise ContextOverflowError(len(prompt.tokens), context)
+    if not prompt.tokens:
+        raise RequestError("The prompt is empty.")
+    grammar = format.grammar(request, prompt)
+    sampling = replace(request.sampling, max_tokens=min(room, request.sampling.max_tokens or room))
+    job = Job(prompt.tokens, sampling, grammar.lark, request.scope, prompt.shared)
+    return Plan(request, prompt, grammar, job)
+
+
+def _without_oldest(request: Request, format: Format, context: int) -> Request:
+    """Drop whole exchanges, oldest first, until a reply fits. System text, tools and the last question stay."""
+    messages = request.messages
+    question = max((at for at, message in enumerate(messages) if message.role == "user"), default=0)
+    starts = [at for at, m in enumerate(messages) if m.role == ("user" if at <= question else "assistant")]
+    limit = context - min(request.sampling.max_tokens or context, context // 4)
+
+    def kept_from(start: int) -> Request:
+        kept = (m for at, m in enumerate(messages) if at >= start or at == question or m.role == "system")
+        return replace(request, messages=tuple(kept))
+
+    starts = [0, *starts]
+    enough = bisect_left(starts, True, key=lambda start: len(format.prompt(kept_from(start)).tokens) <= limit)
+    return kept_from(starts[min(enough, len(starts) - 1)])

@@ -1,0 +1,35 @@
+from pathlib import Path
+
+import pytest
+
+import yobu
+
+SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+TOOL_TRAINED = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+
+
+@pytest.fixture(scope="session")
+def small_model():
+    with yobu.load(SMALL, disk_cache=False) as model:
+        yield model
+
+
+@pytest.fixture(scope="session")
+def tool_model():
+    with yobu.load(TOOL_TRAINED, disk_cache=False) as model:
+        yield model
+
+
+@pytest.fixture(scope="session")
+def small_folder(small_model):
+    from huggingface_hub import hf_hub_download
+
+    return Path(hf_hub_download(SMALL, "config.json", local_files_only=True)).parent
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("needs the folder ../shared")
+    return folder
