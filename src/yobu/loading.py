@@ -154,12 +154,16 @@ def _open_checkpoint(folder: Path, options: _Options) -> Loaded:
     from yobu.engines import onnx
 
     checkpoint.read_config(folder)  # a damaged one is named as such, not taken for an unknown architecture
-    reason = "The transformers engine was asked for." if options.engine == "transformers" else onnx.unsupported(folder)
+    if options.engine == "transformers":
+        reason = "The transformers engine was asked for."
+    else:
+        reason = onnx.unsupported(folder) or ""
+        reason = reason and f"The onnx engine cannot run this model: {reason}."
     if reason and options.engine == "onnx":
         raise LoadError(reason)
     options.check("transformers" if reason else "onnx")
     if reason:
-        require_extra("transformers", reason)
+        require_extra("transformers", reason if options.engine else f"{reason} It can run on transformers.")
         from yobu.engines import transformers
 
         open_model = partial(transformers.open_model, dtype=options.dtype, trust_remote_code=options.trust_remote_code)
