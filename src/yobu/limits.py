@@ -5,6 +5,16 @@ from yobu.errors import LimitError
 LIMITS = {
     "messages": 10_000,
     "tools": 2_000,
+    "calls in a turn": 64,
+    "characters in a schema": 1_000_000,
+    "levels in a schema": 64,
+    "levels in a value": 100,
+    "characters in a regular expression": 20_000,
+    "characters in a grammar": 200_000,
+    "characters in a compiled grammar": 4_000_000,
+    "characters in a template": 200_000,
+    "characters that a template makes": 32_000_000,
+    "seconds to render a template": 1,
     "request body bytes": 16 * 2**20,
     "request body nesting": 200,  # that of the JSON reader
 }
