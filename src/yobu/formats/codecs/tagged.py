@@ -1,0 +1,133 @@
+"""Arguments in a tag each: `<parameter=city>Osaka</parameter>`. Strings are raw, and other values literals."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from yobu.formats.cursor import Cursor, MalformedError, Reading, read_all
+from yobu.formats.dialect import JSON, LOOSE_JSON, Dialect
+from yobu.formats.lark import plain, quote
+from yobu.formats.literals import Literals
+from yobu.formats.shapes import Resolver, Shape
+from yobu.formats.validation import validator
+from yobu.formats.values import Values, any_of
+from yobu.request import Schema
+
+_CDATA, _CDATA_END = "<![CDATA[", "]]>"
+
+
+@dataclass(frozen=True)
+class Tagged:
+    before_key: str
+    before_value: str
+    after_value: str
+    before_string: str = ""  # in place of `before_value`, for families that mark which values are strings
+    dialect: Dialect = LOOSE_JSON
+    cdata: bool = False  # a string with markup or a line break in it is wrapped in CDATA
+
+    def write(self, arguments: dict[str, Any]) -> str:
+        return "".join(f"{self.before_key}{k}{self._value(v)}{self.after_value}" for k, v in arguments.items())
+
+    def rule(self, values: Values) -> str:
+        lark = values.lark
+
+        def pair(key: str | list[str], schemas: list[Any]) -> str | None:
+            shapes = values.shapes(schemas)
+            string = any_of(self._string_rule(values, shape) for shape in shapes if "string" in shape.types())
+            other = any_of(rule for s in shapes for kind, rule in values.choices(s).items() if kind != "string")
+            value = any_of(
+                [
+                    string and f"{lark.markup(self.before_string or self.before_value)} {string}",
+                    other and f"{lark.markup(self.before_value)} {other} {lark.markup(self._closer)}",
+                ]
+            )
+            name = values.bare_key(key) if isinstance(key, list) else plain(key)
+            spacing = plain(self.after_value[len(self._closer) :])
+            return value and f"{lark.markup(self.before_key)} {name} {value} {spacing}"
+
+        return values.arguments(pair, "")
+
+    def read(self, literals: Literals, schema: Schema) -> Reading[dict[str, Any]]:
+        cursor, resolver = literals.cursor, Resolver(schema)
+        roots = resolver.shapes([schema])
+        arguments: dict[str, Any] = {}
+        literals.emit("{")
+        while (yield from cursor.accept(self.before_key)):
+            key = yield from cursor.before(self.before_value.split()[0])
+            literals.emit(f"{', ' if arguments else ''}{JSON.write(key)}: ")
+            if self.before_string and (yield from self._pass_rest(cursor, self.before_string)):
+                kinds = {"string"}
+            elif not (yield from self._pass_rest(cursor, self.before_value)):
+                raise MalformedError
+            elif self.before_string:
+                kinds = set()
+            else:
+                kinds = _kinds([shape for root in roots for shape in resolver.shapes(root.member(key))])
+            arguments[key] = yield from self._read_value(literals, kinds, schema, key)
+        literals.emit("}")
+        return arguments
+
+    @property
+    def _closer(self) -> str:
+        return self.after_value.rstrip()
+
+    def _value(self, value: Any) -> str:
+        if not isinstance(value, str):
+            return self.before_value + self.dialect.write(value)
+        wrapped = self.cdata and re.search("[<&\n]", value) and _CDATA_END + self._closer not in value
+        return (self.before_string or self.before_value) + (f"{_CDATA}{value}{_CDATA_END}" if wrapped else value)
+
+    def _string_rule(self, values: Values, shape: Shape) -> str | None:
+        tag = self._closer.strip()
+        if not self.cdata:
+            return values.raw_string(shape, self._closer, [tag])
+        wrapped = values.raw_string(shape, _CDATA_END + tag, [_CDATA_END + tag])
+        opener = values.lark.named("CDATA", quote(_CDATA)) if values.lark.is_spelled(_CDATA) else None
+        return any_of(
+            [
+                values.raw_string(shape, tag, [tag, _CDATA]),
+                wrapped and f"{opener or values.lark.markup(_CDATA)} {wrapped}",
+            ]
+        )
+
+    def _pass_rest(self, cursor: Cursor, opener: str) -> Reading[bool]:
+        """Pass what follows the key's own closing mark, but no white space that belongs to the value."""
+        if not (yield from cursor.accept("".join(opener.split()[1:]))):
+            return False
+        yield from cursor.take(opener[len(opener.rstrip()) :])
+        return True
+
+    def _read_value(self, literals: Literals, kinds: set[str], schema: Schema, key: str) -> Reading[Any]:
+        """The schema decides whether `123` is a string, never the look of the text."""
+        cursor, closers = literals.cursor, (self._closer, self._closer.strip())
+        if "string" not in kinds:
+            value = yield from literals.value()
+            yield from cursor.expect(self._closer)
+            return value
+        if self.cdata and (yield from cursor.take(_CDATA)):
+            return (yield from literals.raw_string(_CDATA_END + self._closer))
+        if kinds == {"string"}:
+            return (yield from literals.raw_string(*closers))
+        value = _string_or_other((yield from cursor.before(*closers)), schema, key)
+        literals.emit(JSON.write(value))
+        return value
+
+
+def _kinds(shapes: list[Shape]) -> set[str]:
+    kinds: set[str] = set()
+    for shape in shapes:
+        constants = shape.constants()
+        kinds.update(shape.types() if constants is None else ("string" if type(c) is str else "" for c in constants))
+    return kinds or {"string"}  # no value fits, and validation will say so
+
+
+def _string_or_other(text: str, schema: Schema, key: str) -> Any:
+    """Where the schema allows both, text that spells a valid value of another type is that value."""
+    cursor = Cursor(text, ended=True)
+    try:
+        value = read_all(Literals(cursor).value())
+    except MalformedError:
+        return text
+    if isinstance(value, str) or not cursor.exhausted or text[0].isspace():
+        return text
+    return text if any(e.instance_path[:1] == [key] for e in validator(schema).iter_errors({key: value})) else value

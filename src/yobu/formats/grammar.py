@@ -1,0 +1,183 @@
+"""The grammar of a whole turn: reasoning, then text, calls, or an answer of a given form."""
+
+from dataclasses import dataclass, field
+
+from llguidance import regex_to_lark
+from llguidance.gbnf_to_lark import any_to_lark
+
+from yobu import limits
+from yobu.errors import RequestError
+from yobu.formats.dialect import BARE_KEY, JSON
+from yobu.formats.family import Family, Markers
+from yobu.formats.lark import ANY, NOTHING, Lark, compile_error, either, plain, without
+from yobu.formats.validation import validator
+from yobu.formats.values import Values
+from yobu.request import Request, ToolSpec
+from yobu.vocabulary import Vocabulary
+
+_GAP = r"/[ \n]{0,4}/"
+_SLOTS = {"$id": "/[a-zA-Z0-9]{9}/", "$index": "/[0-9]{1,5}/"}
+
+
+@dataclass(frozen=True)
+class Grammar:
+    lark: str | None  # None when nothing needs constraining
+    # By tool name, or "" for the output schema: what only validation checks. A tool that is absent cannot fail it.
+    unenforced: dict[str, list[str]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Opening:
+    """Where the prompt leaves the model."""
+
+    reasoning: Markers | None = None  # None: it cannot reason in this turn
+    thinking: bool = False  # its reasoning is already open
+    after_reasoning: bool = False
+
+
+class TurnGrammar:
+    def __init__(self, request: Request, family: Family, vocabulary: Vocabulary, opening: Opening) -> None:
+        self._request = request
+        self._family = family
+        self._vocabulary = vocabulary
+        self._opening = opening
+        self._lark = Lark(vocabulary)
+        self._unenforced: dict[str, list[str]] = {}
+        self._silenced = request.reasoning is False and not opening.thinking
+
+    def build(self) -> Grammar:
+        request, reasoning = self._request, self._opening.reasoning
+        answer = self._answer()
+        if answer is None and not (request.raw_prompt is None and (request.tools or (reasoning and self._silenced))):
+            return Grammar(None)
+        if request.raw_prompt is not None:
+            start = answer or NOTHING
+        elif reasoning is None or self._silenced:
+            start = self._reply(answer, spaced=self._opening.after_reasoning)
+        else:
+            thought = self._lark.then(without(ANY, [reasoning.close]), reasoning.close)
+            start = f"{thought} {self._reply(answer, spaced=True)}"
+            if not self._opening.thinking:
+                start = f"{self._lark.then(_GAP, reasoning.open)} {start} | {self._reply(answer, spaced=False)}"
+        return Grammar(self._lark.source(start), self._unenforced)
+
+    def _reply(self, answer: str | None, spaced: bool) -> str:
+        """What follows any reasoning. White space may come first only where the model is used to it."""
+        lark, family, request = self._lark, self._family, self._request
+        gap = _GAP if spaced else NOTHING
+        calls = self._calls() if request.callable_tools else None
+        # As one lexeme, a bare trigger would shadow an answer that starts like it.
+        trigger = lark.markup(family.trigger) if family.anchored and answer else lark.then(gap, family.trigger)
+        if request.choice == "required":
+            return lark.named("reply", f"{trigger} {calls}")
+        if calls and family.empty_list and not answer:
+            calls = either([calls, lark.markup(family.open.removeprefix(family.trigger) + family.close)])
+        opener = lark.then(gap, family.answer.open) if family.answer else lark.named("GAP", gap) if answer else ""
+        closer = f"({lark.markup(family.answer.close)})?" if family.answer and family.answer.close else ""
+        choices = [f"{opener} {answer} {closer}" if answer else self._free_text(opener)]
+        if calls and (answer or family.anchored or family.answer):
+            choices.append(f"{trigger} {calls}")
+        if calls and not answer and not family.anchored and not (family.answer and not lark.is_spelled(family.trigger)):
+            choices.append(f"{opener} {lark.then(self._text(), family.trigger)} {calls}")
+        return lark.named("reply", either(choices))
+
+    def _free_text(self, opener: str) -> str:
+        text = f"{opener} {self._lark.named('TEXT', self._text())}"
+        if (answer := self._family.answer) and answer.close:
+            return f"{text} | {opener} {self._lark.then(self._text(), answer.close)}"
+        return text
+
+    def _text(self) -> str:
+        """Text with no markup in it."""
+        family, request, reasoning = self._family, self._request, self._opening.reasoning
+        anywhere = [family.answer.close] if family.answer else []
+        first = [reasoning.open] if reasoning else []
+        if request.tools:
+            (first if family.anchored else anywhere).append(family.trigger)
+            if family.trigger.startswith("<") and family.trigger.endswith(">"):
+                anywhere.append(f"</{family.trigger[1:]}")
+            # A model that is kept from spelling its marker's end would start the marker all the same, then garble it.
+            if not request.callable_tools and family.trigger[0] == "<" and self._lark.is_spelled(family.trigger):
+                first.append("<")
+        return without(ANY, anywhere, first)
+
+    def _calls(self) -> str:
+        """Calls, from just after the trigger."""
+        lark, family, request = self._lark, self._family, self._request
+        call = "call"
+        if not self._calls_defined:
+            self._calls_defined = True
+            self._define_calls()
+        more = ""
+        if request.parallel and family.separator is not None:
+            most = limits.LIMITS["calls in a turn"]
+            more = f"({lark.markup(family.separator + family.head)} {call}){{0,{most - 1}}}"
+        text = f"{lark.named('TEXT', self._text())}" if family.text_last and request.choice == "auto" else ""
+        return lark.named(
+            "calls", f"{lark.markup(family.after_trigger)} {call} {more} {lark.markup(family.close)} {text}"
+        )
+
+    _calls_defined = False
+
+    def _define_calls(self) -> None:
+        request = self._request
+        nested = request.nested and self._family.nests
+        rules = {tool.name: self._call(tool, "inner_call" if nested else "") for tool in request.callable_tools}
+        self._lark.define("call", "\n  | ".join(rules.values()))
+        if nested:
+            inner = [rule for name, rule in rules.items() if BARE_KEY.fullmatch(name)]
+            self._lark.define("inner_call", "\n  | ".join(inner) or '"None"')
+
+    def _call(self, tool: ToolSpec, inner_call: str) -> str:
+        lark, family = self._lark, self._family
+        try:
+            validator(tool.parameters)
+            values = Values(lark, family.arguments.dialect, tool.parameters, inner_call)
+            arguments = lark.named("arguments", family.arguments.rule(values))
+        except RequestError as error:
+            raise type(error)(f"Tool {tool.name!r}: {error}") from None
+        if relaxed := [*values.relaxed, *(["the results of inner calls"] if inner_call else [])]:
+            self._unenforced[tool.name] = relaxed
+        name = family.spell(tool.name)
+        # A quoted name is one lexeme, like any other JSON string.
+        quoted = '"$name"' in family.call
+        slots = {"$arguments": arguments, "$name": plain(f'"{name}"' if quoted else name)}
+        pieces = list(family.body)
+        if quoted:
+            at = pieces.index("$name")
+            pieces[at - 1], pieces[at + 1] = pieces[at - 1][:-1], pieces[at + 1][1:]
+        return " ".join(
+            slots.get(piece) or (lark.named("ID", _SLOTS[piece]) if piece in _SLOTS else lark.markup(piece))
+            for piece in pieces
+            if piece
+        )
+
+    def _answer(self) -> str | None:
+        """The form that the request gives to the reply's text, if any."""
+        request = self._request
+        if request.schema is not None:
+            validator(request.schema)
+            values = Values(self._lark, JSON, request.schema)
+            if not (rule := values.value([request.schema])):
+                raise RequestError("No value can satisfy the output schema.")
+            if values.relaxed:
+                self._unenforced[""] = list(values.relaxed)
+            return rule
+        if request.regex is not None:
+            limits.check("characters in a regular expression", len(request.regex))
+            regex = f"/{regex_to_lark(request.regex, 'dw')}/" if request.regex else NOTHING
+            self._check("regular expression", f"start: {regex}")
+            return regex
+        if request.grammar is not None:
+            limits.check("characters in a grammar", len(request.grammar))
+            try:
+                source = any_to_lark(request.grammar.removeprefix("\ufeff").replace("\r\n", "\n"))
+            except Exception as error:  # the converter raises plain Exceptions
+                raise RequestError(f"The grammar is neither Lark (with a `start` rule) nor GBNF: {error}") from None
+            self._check("grammar", source)
+            return self._lark.named("answer", f"%lark {{\n{source}\n}}")
+        return None
+
+    def _check(self, what: str, source: str) -> None:
+        if error := compile_error(source, self._vocabulary.guidance):
+            raise RequestError(f"The {what} cannot be compiled: {error[:500].strip()}")

@@ -1,0 +1,96 @@
+"""Writes grammars in llguidance's Lark.
+
+Its lexer is greedy and never backtracks, so of two lexemes that may start at one place, the one that lives longer
+wins. Hence fixed text is always cut into the same small lexemes, and free text shares a lexeme with its closer.
+"""
+
+import json
+import re
+from collections.abc import Iterable
+
+from llguidance import LLMatcher, LLParserLimits, LLTokenizer
+
+from yobu import limits
+from yobu.vocabulary import Vocabulary
+
+ANY = "/(?s:.*)/"
+NOTHING = '""'
+_ATOM = re.compile(r'"(?:[^"\\]|\\.)*"|[\w.\-]+|.', re.DOTALL)
+
+
+class Lark:
+    """A grammar under construction. Methods take and return expressions; equal definitions share a name."""
+
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self._vocabulary = vocabulary
+        self._lines: list[str] = []
+        self._names: dict[tuple[str, str], str] = {}
+        self._count = 0
+        self._size = 0
+
+    def source(self, start: str) -> str:
+        return "\n".join([f"start: {start}", *self._lines, ""])
+
+    def new_name(self, stem: str) -> str:
+        self._count += 1
+        return f"{stem}_{self._count}"
+
+    def define(self, name: str, body: str) -> None:
+        self._size += len(body)
+        limits.check("characters in a compiled grammar", self._size)
+        self._lines.append(f"{name}: {body}")
+
+    def named(self, stem: str, body: str) -> str:
+        """A rule or, when `stem` is in capitals, a lexeme."""
+        if (stem, body) not in self._names:
+            self._names[stem, body] = self.new_name(stem)
+            self.define(self._names[stem, body], body)
+        return self._names[stem, body]
+
+    def markup(self, text: str) -> str:
+        """A family's own text, in which control tokens count. It stops short of a token that ends the turn."""
+        parts = []
+        for index, piece in enumerate(self._vocabulary.control_pattern.split(text)):
+            if index % 2 and self._vocabulary.controls[piece] in self._vocabulary.ends:
+                break
+            if piece:
+                parts.append(f"<[{self._vocabulary.controls[piece]}]>" if index % 2 else plain(piece))
+        return " ".join(parts) or NOTHING
+
+    def then(self, body: str, closer: str) -> str:
+        """Text that fits `body`, a lexeme's expression which cannot contain `closer`, and then `closer`."""
+        spelled = self._vocabulary.control_pattern.split(closer)[0]
+        lexeme = self.named("TEXT", f"({body}) {quote(spelled)}" if spelled else body)
+        return f"{lexeme} {self.markup(closer[len(spelled) :])}"
+
+    def is_spelled(self, marker: str) -> bool:
+        """Whether the model writes `marker` in ordinary tokens."""
+        return not self._vocabulary.control_pattern.search(marker)
+
+
+def quote(text: str) -> str:
+    return json.dumps(text)
+
+
+def plain(text: str) -> str:
+    """Fixed text, in which nothing is a control token."""
+    return " ".join(map(quote, _ATOM.findall(text))) or NOTHING
+
+
+def either(choices: Iterable[str]) -> str:
+    return f"({' | '.join(dict.fromkeys(choices))})"
+
+
+def without(body: str, anywhere: Iterable[str] = (), first: Iterable[str] = ()) -> str:
+    """The texts of `body` that contain none of `anywhere` and, white space aside, start with none of `first`."""
+    banned = [f"{ANY} {quote(text)} {ANY}" for text in anywhere if text]
+    banned += [rf"/\s*/ {quote(text)} {ANY}" for text in first if text]
+    return f"({body}) & ~{either(banned)}" if banned else body
+
+
+def compile_error(source: str, tokenizer: LLTokenizer | None = None) -> str:
+    """Why llguidance refuses a grammar, or "" if it does not."""
+    refused, messages = LLMatcher.validate_grammar_with_warnings(
+        source, tokenizer, limits=LLParserLimits(verbose_errors=False)
+    )
+    return messages[0] if refused else ""

@@ -1,0 +1,66 @@
+"""Renders a conversation through a model's own template, putting back whatever the template would drop."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import Any
+
+from yobu.errors import RequestError
+from yobu.formats import preamble
+from yobu.formats.family import Family, Markers
+from yobu.formats.history import Layout, arrange, for_template
+from yobu.formats.template import RenderError, Template
+from yobu.messages import Message
+from yobu.request import ToolSpec
+
+
+@dataclass(frozen=True)
+class Conversation:
+    system: str
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec]
+    variables: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Renderer:
+    template: Template
+    family: Family
+    reasoning: Markers | None = None
+
+    def render(self, conversation: Conversation, layout: Layout) -> str:
+        """If the template refuses this history or these tools, it is given ever plainer ones."""
+        plain = replace(layout, late_system=False, calls=False, results=False, alternating=True)
+        layouts = [layout, plain, replace(layout, tools=False), replace(plain, tools=False)]
+        reasons = []
+        for candidate in dict.fromkeys([*layouts, replace(plain, tools=False, system=False)]):
+            try:
+                return self.attempt(conversation, candidate)
+            except RenderError as error:
+                reasons.append(str(error))
+        raise RequestError(f"The chat template cannot render this conversation: {reasons[0]}")
+
+    def attempt(self, conversation: Conversation, layout: Layout) -> str:
+        system, tools = conversation.system, conversation.tools
+        if tools and not layout.tools:
+            system, tools = preamble.system_text(self.family, tools, system), ()
+        messages = arrange(system, conversation.messages, self.family, layout)
+        shown = [tool.to_dict() for tool in tools]
+        variables = {
+            "datetime": date.today().isoformat(),
+            "functions": "[]",
+            "tools": None,
+            **conversation.variables,
+            "messages": [for_template(message, layout, self.reasoning) for message in messages],
+            "add_generation_prompt": True,
+        }
+        if shown:
+            # SmolLM3, FireFunction and Phi-4-mini each look for the tools in a place of their own.
+            variables |= {"tools": shown, "xml_tools": shown}
+            if self.family.name in ("firefunction", "phi-4-mini"):
+                listed = variables["functions"] = json.dumps([tool["function"] for tool in shown], ensure_ascii=False)
+                if not system:
+                    variables["messages"].insert(0, {"role": "system", "content": ""})
+                variables["messages"][0]["tools"] = listed
+        return self.template.render(variables)

@@ -1,0 +1,116 @@
+"""Lexemes for strings and numbers. llguidance compiles the hard keywords; any that it refuses is relaxed alone."""
+
+import json
+import re
+from functools import lru_cache
+from typing import Any
+
+from llguidance import regex_to_lark
+
+from yobu import limits
+from yobu.formats.lark import ANY, compile_error
+from yobu.formats.shapes import Shape
+
+# Bounded, so that a number is always finite and a stuck model cannot write digits for ever.
+INTEGER = "/-?(0|[1-9][0-9]{0,39})/"
+NUMBER = r"/-?(0|[1-9][0-9]{0,39})(\.[0-9]{1,40})?([eE][+-]?([0-9]{1,2}|1[0-9]{2}))?/"
+
+_HEX = "[0-9a-fA-F]"
+# Any character may be escaped, or a model that starts on `\u` is pushed into nonsense. Surrogates come in pairs.
+_UNICODE = rf"u([0-9a-cA-CefEF]{_HEX}{{3}}|[dD][0-7]{_HEX}{{2}}|[dD][89abAB]{_HEX}{{2}}\\u[dD][c-fC-F]{_HEX}{{2}})"
+_NUMBER_KEYWORDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
+_CHECKED_FORMATS = re.compile(
+    r"date|time|date-time|duration|(idn-)?(email|hostname)|ipv[46]|uuid|[ui]ri(-reference)?|uri-template|regex"
+    r"|(relative-)?json-pointer"
+)
+_LONGEST_COUNTED = 2**31 - 1
+
+
+def quoted(mark: str, low: int = 0, high: int | None = None) -> str:
+    """A string between `mark`s, with JSON's escapes."""
+    character = rf"[^{mark}\\\x00-\x1F]|\\([{mark}\\\/bfnrt]|{_UNICODE})"
+    return f"/{mark}({character}){_times(low, high)}{mark}/"
+
+
+def raw(shape: Shape, relaxed: dict[str, None]) -> str:
+    """The body of a string that is written as it is, without quotes or escapes."""
+    low, high = shape.bounds("minLength", "maxLength")
+    bodies = [f"/(?s:.{_times(low, high)})/"]
+    for pattern in shape.all("pattern"):
+        if body := _search(pattern):
+            bodies.append(body)
+        if not body or _reads_differently(pattern):
+            relaxed["pattern"] = None
+    if compile_error(f"start: S\nS: {' & '.join(bodies)}") if len(bodies) > 1 else False:
+        relaxed["pattern"], bodies = None, bodies[:1]
+    if checked_formats(shape):
+        relaxed["format"] = None
+    return " & ".join(bodies)
+
+
+def checked_formats(shape: Shape) -> list[str]:
+    """Formats that validation knows. Any other is only a note."""
+    return [name for name in shape.all("format") if _CHECKED_FORMATS.fullmatch(name)]
+
+
+def constrained(kind: str, shape: Shape, relaxed: dict[str, None]) -> str | None:
+    """A `%json` expression for a string or number that needs one."""
+    if kind == "string":
+        hard = [("pattern", pattern) for pattern in shape.all("pattern")]
+        hard += [("format", name) for name in checked_formats(shape)]
+        rules = hard and [(key, value) for key in ("minLength", "maxLength") for value in shape.all(key)] + hard
+    else:
+        rules = [(key, value) for key in _NUMBER_KEYWORDS for value in shape.all(key)]
+    kept: list[dict[str, Any]] = []
+    for keyword, value in rules:
+        if keyword == "pattern":
+            limits.check("characters in a regular expression", len(value))
+        fits = not isinstance(value, bool) and not _refused(_json(kind, [*kept, {keyword: value}]))
+        if fits:
+            kept.append({keyword: value})
+        if not fits or _only_approximate(kind, keyword, value):
+            relaxed[keyword] = None
+    return _json(kind, kept) if kept else None
+
+
+def _only_approximate(kind: str, keyword: str, value: Any) -> bool:
+    """The grammar allows 29 February in any year, and 0.99999999999999999 rounds to 1."""
+    if kind == "string":
+        return (keyword == "format" and value != "uuid") or (keyword == "pattern" and _reads_differently(value))
+    return kind == "number" and keyword not in ("minimum", "maximum")
+
+
+def _reads_differently(pattern: str) -> bool:
+    """Regular expression engines disagree on which characters outside ASCII these classes hold."""
+    return bool(re.search(r"\\[sSWD]|\[\^[^\]]*\\[wd]", pattern))
+
+
+def _json(kind: str, rules: list[dict[str, Any]]) -> str:
+    return "%json " + json.dumps({"type": kind, "allOf": rules, "x-guidance": {"whitespace_flexible": False}})
+
+
+@lru_cache(maxsize=4096)
+def _refused(expression: str) -> bool:
+    return bool(compile_error(f"start: {expression}"))
+
+
+def _search(pattern: str) -> str | None:
+    """Texts in which `pattern` is found, unless its anchors are anywhere but round the whole."""
+    limits.check("characters in a regular expression", len(pattern))
+    outline = re.sub(r"\\.|\[(?:\\.|[^\]\\])*\]", "x", pattern)
+    starts, ends = outline.startswith("^"), outline.endswith("$")
+    if re.search(r"[$^]", outline[starts : len(outline) - ends]):
+        return None
+    level = 0
+    for character in outline:
+        level += (character == "(") - (character == ")")
+        if character == "|" and level == 0 and (starts or ends):
+            return None
+    body = regex_to_lark(pattern[starts : len(pattern) - ends], "dw")
+    return f"({'' if starts else ANY} /{body}/ {'' if ends else ANY})" if body else None
+
+
+def _times(low: int, high: int | None) -> str:
+    if high is None or high > _LONGEST_COUNTED:
+        return f"{{{min(low, _LONGEST_COUNTED)},}}" if low else "*"
+    return f"{{{low},{high}}}"

@@ -1,0 +1,149 @@
+"""Resolves `$ref`, `allOf`, `anyOf` and `oneOf`, so that a schema is a list of plain shapes that a value may take."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+from urllib.parse import unquote
+
+from yobu.formats.validation import validator
+from yobu.request import Schema
+
+TYPES = ("string", "number", "integer", "boolean", "null", "array", "object")
+_SCALAR_KEYWORDS = {"type", "enum", "const", "minLength", "maxLength", "pattern", "format", "multipleOf"}
+_SCALAR_KEYWORDS |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
+_MOST_SHAPES = 256
+_MOST_STEPS = 200_000
+_DEEPEST = 64
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Schemas that must all hold. Their combining keywords are already dealt with."""
+
+    parts: tuple[Schema, ...] = ()
+
+    def all(self, keyword: str) -> list[Any]:
+        return [part[keyword] for part in self.parts if keyword in part]
+
+    def bounds(self, low: str, high: str) -> tuple[int, int | None]:
+        return int(max(self.all(low), default=0)), min(map(int, self.all(high)), default=None)
+
+    def types(self) -> list[str]:
+        allowed = set(TYPES)
+        for stated in self.all("type"):
+            names = {stated} if isinstance(stated, str) else set(stated)
+            allowed &= names | ({"integer"} if "number" in names else set())
+        if "number" in allowed:
+            allowed.discard("integer")
+        # A schema that lists properties but states no type is meant for objects.
+        if not self.all("type") and self.all("properties"):
+            return ["object"]
+        return [name for name in TYPES if name in allowed]
+
+    def constants(self) -> list[Any] | None:
+        """The only values allowed, if they are listed."""
+        listed = [[value] for value in self.all("const")] + self.all("enum")
+        if not listed:
+            return None
+        rules = [{key: part[key] for key in part if key in _SCALAR_KEYWORDS} for part in self.parts]
+        return list(filter(validator({"allOf": rules}).is_valid, listed[0]))
+
+    def keys(self) -> list[str]:
+        """The declared keys, required ones first."""
+        return list(dict.fromkeys([*self.required(), *(key for keys in self.all("properties") for key in keys)]))
+
+    def required(self) -> list[str]:
+        return list(dict.fromkeys(key for keys in self.all("required") for key in keys))
+
+    def member(self, key: str | None) -> list[Any]:
+        """The schemas of one key's value. None stands for any key that is not declared."""
+        return [
+            part["properties"][key] if key in part.get("properties", ()) else part.get("additionalProperties", True)
+            for part in self.parts
+            if key in part.get("properties", ()) or not part.get("patternProperties")
+        ]
+
+    def prefix_length(self) -> int:
+        return max((len(_items(part)[0]) for part in self.parts), default=0)
+
+    def item(self, index: int) -> list[Any]:
+        return [prefix[index] if index < len(prefix) else rest for prefix, rest in map(_items, self.parts)]
+
+
+class Resolver:
+    """The shapes of one schema's parts. Keywords that it could not honour are collected in `relaxed`."""
+
+    def __init__(self, root: Schema) -> None:
+        self.root = root
+        self.relaxed: dict[str, None] = {}
+        self._steps = 0
+
+    def shapes(self, schemas: Iterable[Any], trail: tuple[int, ...] = ()) -> list[Shape]:
+        """The ways to satisfy all of `schemas` at once."""
+        shapes = [Shape()]
+        for schema in schemas:
+            shapes = self._both(shapes, self._expand(schema, trail))
+        return shapes
+
+    def _expand(self, schema: Any, trail: tuple[int, ...]) -> list[Shape]:
+        if not isinstance(schema, dict):
+            return [Shape()] if schema else []
+        self._steps += 1
+        if id(schema) in trail or len(trail) > _DEEPEST or self._steps > _MOST_STEPS:
+            self.relaxed["$ref"] = None
+            return [Shape()]
+        trail = (*trail, id(schema))
+        shapes = [Shape((schema,))]
+        if inner := [*schema.get("allOf", ()), *([self._target(schema["$ref"])] if "$ref" in schema else [])]:
+            shapes = self._both(shapes, self.shapes(inner, trail))
+        for keyword in ("anyOf", "oneOf"):
+            if keyword in schema:
+                branches = [shape for branch in schema[keyword] for shape in self._expand(branch, trail)]
+                shapes = self._both(shapes, branches)
+                if keyword == "oneOf" and not _disjoint(shapes):
+                    self.relaxed["oneOf"] = None
+        return shapes
+
+    def _both(self, left: list[Shape], right: list[Shape]) -> list[Shape]:
+        self._steps += len(left) + len(right)
+        if min(len(left), len(right)) > 1 and len(left) * len(right) > _MOST_SHAPES:
+            self.relaxed["anyOf"] = None
+            return left
+        return [Shape(tuple({id(part): part for part in a.parts + b.parts}.values())) for a in left for b in right]
+
+    def _target(self, reference: str) -> Any:
+        target: Any = self.root
+        try:
+            if reference != "#" and not reference.startswith("#/"):
+                raise LookupError
+            for step in unquote(reference).split("/")[1:]:
+                target = target[int(step) if isinstance(target, list) else step.replace("~1", "/").replace("~0", "~")]
+        except (LookupError, ValueError, TypeError):  # an anchor or an $id: the validator follows those
+            self.relaxed["$ref"] = None
+            return True
+        return target
+
+
+def _items(schema: Schema) -> tuple[list[Any], Any]:
+    """The schemas of an array's first items and of the rest, in the old spelling or the new."""
+    if isinstance(schema.get("items"), list):
+        return schema["items"], schema.get("additionalItems", True)
+    return schema.get("prefixItems", []), schema.get("items", True)
+
+
+def _disjoint(shapes: Sequence[Shape]) -> bool:
+    """Whether no value can take two of the shapes, going by types, constants and discriminating keys."""
+    return len(shapes) <= _MOST_SHAPES and all(
+        not a_types & b_types or any(not a_tags[key] & b_tags[key] for key in a_tags.keys() & b_tags.keys())
+        for (a_types, a_tags), (b_types, b_tags) in combinations(map(_signature, shapes), 2)
+    )
+
+
+def _signature(shape: Shape) -> tuple[set[str], dict[str | None, set[str]]]:
+    types = {"number" if name == "integer" else name for name in shape.types()} if shape.all("type") else set(TYPES)
+    tagged: dict[str | None, Shape] = {None: shape}
+    if types == {"object"}:
+        tagged |= {key: Shape(tuple(s for s in shape.member(key) if isinstance(s, dict))) for key in shape.required()}
+    constants = {key: inner.constants() for key, inner in tagged.items()}
+    return types, {key: set(tags) for key, tags in constants.items() if tags and all(type(t) is str for t in tags)}
