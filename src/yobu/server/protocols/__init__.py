@@ -1,0 +1,1 @@
+"""One module for each protocol. Each exports `PROTOCOL`, and only translates."""

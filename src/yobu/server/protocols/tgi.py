@@ -1,0 +1,156 @@
+"""Hugging Face's Text Generation Inference."""
+
+# ruff: noqa: RUF012 - Pydantic copies defaults
+
+from collections.abc import Iterator
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any, Literal
+
+from yobu.errors import RequestError
+from yobu.events import Done, Event, Reply, Text, Token, Tokens
+from yobu.request import Request
+from yobu.server.exchange import Endpoint, Exchange, Frame, Json, Protocol, Visit
+from yobu.server.failure import Failure
+from yobu.server.protocols.common import Body, SamplingBody, read_schema
+
+_FINISH_REASONS = {"stop": "eos_token", "stop_text": "stop_sequence", "length": "length"}
+
+
+class TgiGrammar(Body):
+    type: Literal["json", "json_schema", "regex"]
+    value: Any
+
+    def constraint(self) -> Json:
+        match self.type, self.value:
+            case "regex", str(source):
+                return {"regex": source}
+            case "regex", _:
+                raise RequestError("A regex grammar's value must be a string.")
+            case "json_schema", {"schema": schema}:
+                return {"schema": read_schema(schema)}
+        return {"schema": read_schema(self.value)}
+
+
+class Parameters(SamplingBody):
+    unsupported = {
+        **SamplingBody.unsupported,
+        "adapter_id": (),
+        "decoder_input_details": (False,),
+        "top_n_tokens": (0,),
+        "truncate": (),
+        "watermark": (False,),
+    }
+
+    max_new_tokens: int | None = None
+    do_sample: bool = False
+    return_full_text: bool = False
+    details: bool = False
+    grammar: TgiGrammar | None = None
+
+
+class TgiBody(Body):
+    inputs: str
+    parameters: Parameters = Parameters()
+    stream: bool = False
+
+
+class Generate(Exchange):
+    """TGI streams tokens, and clients join their texts. So a token waits here for the text that was read from it."""
+
+    def __init__(self, visit: Visit, body: TgiBody, stream: bool, listed: bool = False) -> None:
+        given = self.parameters = body.parameters
+        body.review(visit)
+        given.review(visit, "parameters.")
+        sampling = given.sampling(visit, given.max_new_tokens, 0 if given.details else None)
+        if "temperature" not in given.model_fields_set and (given.do_sample or given.top_k > 0 or given.top_p < 1):
+            sampling = replace(sampling, temperature=1.0)
+        constraint = given.grammar.constraint() if given.grammar else {}
+        self.request = Request(raw_prompt=body.inputs, sampling=sampling, scope=visit.scope, **constraint)
+        self.stream, self.listed = stream, listed
+        self.opening = body.inputs if given.return_full_text else ""
+        self.ends = visit.site.model.format.vocabulary.ends
+        self.sent: list[Json] = []
+        self.waiting: list[Token] = []
+        self.ready: list[Json] = []
+
+    def encode(self, event: Event) -> Iterator[Frame]:
+        match event:
+            case Tokens(tokens):
+                self.waiting += tokens
+            case Text(text):
+                self._place(text)
+                # The frame of the last token also carries the whole text, so one that may be the last is kept back.
+                ended = self.ready[-1]["special"] or len(self.sent) + len(self.ready) == self.parameters.max_new_tokens
+                yield from self._release(len(self.ready) - ended)
+            case Done(reply):
+                if self.waiting or not self.ready:
+                    self._place("")
+                *frames, last = self._release(len(self.ready))
+                details = self._details(reply) | {"input_length": reply.usage.prompt_tokens}
+                yield from frames
+                yield last | {
+                    "generated_text": self.opening + reply.text,
+                    "details": details if self.parameters.details else None,
+                }
+
+    def whole(self, reply: Reply) -> Json | list[Json]:
+        whole: Json = {"generated_text": self.opening + reply.text}
+        if self.parameters.details:
+            whole["details"] = self._details(reply) | {"prefill": [], "tokens": self.sent}
+        return [whole] if self.listed else whole
+
+    def _place(self, text: str) -> None:
+        """Give each waiting token its own part of `text`. Where they differ, the last that is not special gets it."""
+        tokens, self.waiting = self.waiting, []
+        entries = [
+            {"id": token.id, "text": "", "logprob": token.logprob, "special": token.id in self.ends} for token in tokens
+        ]
+        plain = [(token, entry) for token, entry in zip(tokens, entries, strict=True) if not entry["special"]]
+        if not entries or (text and not plain):  # text that was held back in case it began a stop string
+            entries.insert(0, {"id": 0, "text": text, "logprob": None, "special": not text})
+        elif "".join(token.bytes.decode(errors="replace") for token, _ in plain) == text:
+            for token, entry in plain:
+                entry["text"] = token.bytes.decode(errors="replace")
+        elif plain:
+            plain[-1][1]["text"] = text
+        self.ready += entries
+
+    def _release(self, count: int) -> Iterator[Json]:
+        released, self.ready = self.ready[:count], self.ready[count:]
+        for token in released:
+            self.sent.append(token)
+            yield {"index": len(self.sent), "token": token, "generated_text": None, "details": None}
+
+    def _details(self, reply: Reply) -> Json:
+        finish, count = _FINISH_REASONS[reply.finish], reply.usage.completion_tokens
+        return {"finish_reason": finish, "generated_tokens": count, "seed": self.request.sampling.seed}
+
+
+def info(visit: Visit) -> Json:
+    context = visit.site.model.generator.context
+    return {
+        "model_id": visit.site.names[0],
+        "model_pipeline_tag": "text-generation",
+        "max_best_of": 1,
+        "max_input_tokens": context - 1,
+        "max_total_tokens": context,
+        "router": "yobu",
+        "version": version("yobu"),
+    }
+
+
+def error(failure: Failure) -> tuple[int, Json]:
+    kind = {400: "validation", 429: "overloaded", 500: "generation"}.get(failure.status, "request")
+    return 422 if failure.status == 400 else failure.status, {"error": failure.message, "error_type": kind}
+
+
+PROTOCOL = Protocol(
+    [
+        Endpoint("POST", "/", lambda visit, body: Generate(visit, body, body.stream, listed=True), TgiBody),
+        Endpoint("POST", "/generate", lambda visit, body: Generate(visit, body, stream=False), TgiBody),
+        Endpoint("POST", "/generate_stream", lambda visit, body: Generate(visit, body, stream=True), TgiBody),
+        Endpoint("GET", "/info", info),
+    ],
+    error,
+)
