@@ -51,7 +51,7 @@ class DiskCache:
             os.utime(path) if sequence.read else path.unlink()
 
     def flush(self, closing: bool) -> None:
-        """Save the toolsets that were used twice, and on closing the latest too. Most that are seen once never return."""
+        """Save the toolsets that were used twice, and on closing the latest too. Most seen once never return."""
         for age, (key, (job, reused)) in enumerate(reversed(self._recent.items())):
             if (reused or (closing and age == 0)) and not self._find(key):
                 holders = (

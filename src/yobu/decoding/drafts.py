@@ -6,8 +6,7 @@ A draft only supplies logits ahead of time. The sampler still chooses every toke
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from llguidance import LLMatcher
-
+from yobu.decoding.constraint import Constraint
 from yobu.generator import Guess
 from yobu.vocabulary import Vocabulary
 
@@ -36,16 +35,18 @@ class Drafter:
         self._vocabulary, self._guess, self._branches = vocabulary, guess, branches
         self._history = ""  # a character for each token, so that `rfind` does the searching
 
-    def draft(self, tokens: Sequence[int], written: str, matcher: LLMatcher | None, floor: float, room: int) -> Draft:
+    def draft(
+        self, tokens: Sequence[int], written: str, constraint: Constraint | None, floor: float, room: int
+    ) -> Draft:
         """At most `room` tokens, each with at least the chance `floor` of being reached."""
         self._history += "".join(map(chr, tokens[len(self._history) :]))
         draft = Draft()
         for text, chance in self._guess(written) if self._guess else ():
             path, fits = self._tokenise(tokens[-1] if written else None, text)
-            for node in _descend(draft.root, _legal(path[:room], matcher)):
+            for node in _descend(draft.root, _legal(path[:room], constraint)):
                 node.chance += chance if fits else chance / 8  # guesses exclude one another, so their chances add
         path, chances = self._copy(floor, room)
-        for node, chance in zip(_descend(draft.root, _legal(path, matcher)), chances, strict=False):
+        for node, chance in zip(_descend(draft.root, _legal(path, constraint)), chances, strict=False):
             node.chance = max(node.chance, chance)
         self._select(draft, floor, room)
         return draft
@@ -90,8 +91,8 @@ class Drafter:
             frontier = frontier + children if self._branches else children
 
 
-def _legal(path: list[int], matcher: LLMatcher | None) -> list[int]:
-    return path[: matcher.validate_tokens(path)] if matcher and path else path
+def _legal(path: list[int], constraint: Constraint | None) -> list[int]:
+    return constraint.legal_prefix(path) if constraint and path else path
 
 
 def _descend(node: Node, path: list[int]) -> Iterator[Node]:

@@ -34,7 +34,7 @@ class PrefixCache:
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self.idle: dict[int, Idle] = {}  # by the engine's id, least recently used first
-        # For each id in use, the runs of its KV that it borrowed or wrote: (the writer's serial number, the run's start).
+        # For each id in use, the runs of KV that it borrowed or wrote, as (the writer's serial number, start).
         self._runs: dict[int, list[tuple[int, int]]] = {}
         self._serials = count()
 

@@ -11,6 +11,7 @@ import numpy as np
 from llguidance import LLMatcher
 
 from yobu.decoding.batch import Work, accept, plan_pass, run_pass
+from yobu.decoding.constraint import Constraint
 from yobu.decoding.cost import PassCost
 from yobu.decoding.disk import DiskCache
 from yobu.decoding.prefixes import PrefixCache, common_length
@@ -116,7 +117,9 @@ class Scheduler:
                 if sequence.cached is None:  # not one that comes back after being preempted
                     sequence.cached = sequence.read
                     grammar = sequence.job.grammar
-                    sequence.begin(self._matcher(grammar).deep_copy() if grammar else None)
+                    sequence.begin(
+                        Constraint(self._matcher(grammar).deep_copy(), self._vocabulary) if grammar else None
+                    )
             self._retire()
 
     def _must_wait(self, sequence: Sequence) -> bool:

@@ -5,9 +5,9 @@ from collections import deque
 from typing import Literal, TypeAlias
 
 import numpy as np
-from llguidance import LLMatcher
 
 from yobu.bridge import Channel
+from yobu.decoding.constraint import Constraint
 from yobu.decoding.drafts import Draft, Drafter, Node
 from yobu.decoding.sampling import Sampler, log_total
 from yobu.engines.engine import Logits
@@ -33,7 +33,7 @@ class Sequence:
         self._vocabulary = vocabulary
         self._sampler = Sampler(job.sampling)
         self._drafter = Drafter(vocabulary, job.guess, branches)
-        self._matcher: LLMatcher | None = None
+        self._constraint: Constraint | None = None
         self._forced: deque[int] = deque()
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
         self._written = ""
@@ -56,14 +56,13 @@ class Sequence:
         """How many more tokens the reply may have."""
         return len(self.job.prompt) + (self.job.sampling.max_tokens or 0) - len(self.tokens)
 
-    def begin(self, matcher: LLMatcher | None) -> None:
+    def begin(self, constraint: Constraint | None) -> None:
         """Write whatever the grammar forces before the first pass."""
-        self._matcher = matcher
-        self._check_grammar()
+        self._constraint = constraint
         self.advance(Draft(), None)
 
     def draft(self, floor: float, room: int) -> Draft:
-        return self._drafter.draft(self.tokens, self._written, self._matcher, floor, min(room, self.room - 1))
+        return self._drafter.draft(self.tokens, self._written, self._constraint, floor, min(room, self.room - 1))
 
     def advance(self, draft: Draft, logits: Logits | None) -> list[int]:
         """Write tokens for as long as they are forced or the draft has their logits. Returns the path through it."""
@@ -71,8 +70,8 @@ class Sequence:
         path: list[int] = []
         before = len(self.tokens)
         while not (finish := self._finish()):
-            if self._matcher and not self._forced:
-                self._forced.extend(self._matcher.compute_ff_tokens())
+            if self._constraint and not self._forced:
+                self._forced.extend(self._constraint.forced())
             if self._forced:
                 token = self._forced.popleft()
                 chosen = Token(token, self._vocabulary.token_bytes(token), "forced", 0.0)
@@ -93,10 +92,8 @@ class Sequence:
         return path
 
     def _choose(self, logits: Logits, node: Node) -> Token:
-        if self._matcher:
-            allowed = np.frombuffer(self._matcher.compute_logit_bias(), np.uint8)[: len(logits)]
-            self._check_grammar()
-            logits = np.where(allowed, logits, np.float32(-np.inf))
+        if self._constraint:
+            logits = self._constraint.mask(logits)
         if not np.isfinite(logits.max()):
             raise GenerationError("The model's logits are not finite; its weights may be damaged.")
         steered = logits
@@ -118,20 +115,14 @@ class Sequence:
         self.tokens.append(token.id)
         self._unsent.append(token)
         self._sampler.written[token.id] += 1
-        if token.id not in self._vocabulary.ends or (self._matcher and not self._matcher.is_accepting()):
+        if token.id not in self._vocabulary.ends or (self._constraint and not self._constraint.may_end):
             self._written += self._decoder.decode(token.bytes)
-        if self._matcher:
-            self._matcher.consume_token(token.id)
-            self._check_grammar()
-
-    def _check_grammar(self) -> None:
-        # llguidance does not raise: a matcher in error looks stopped.
-        if self._matcher and self._matcher.is_error():
-            raise GenerationError(f"The grammar failed: {self._matcher.get_error().splitlines()[0][:300]}")
+        if self._constraint:
+            self._constraint.consume(token.id)
 
     def _finish(self) -> Finish | None:
-        if self._matcher:
-            ended = self._matcher.is_stopped()
+        if self._constraint:
+            ended = self._constraint.ended
         else:
             ended = len(self.tokens) > len(self.job.prompt) and self.tokens[-1] in self._vocabulary.ends
         return "stop" if ended else "length" if self.room <= 0 else None

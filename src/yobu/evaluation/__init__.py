@@ -1,0 +1,1 @@
+"""How often a model calls the right tool with the right arguments."""

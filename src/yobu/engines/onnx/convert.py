@@ -26,18 +26,20 @@ def convert(
 ) -> None:
     checkpoint = Checkpoint(files)
     with (target / "weights").open("wb") as weights:
-        graph = Graph(weights, "weights")
-        builder = _Builder(graph, shape, checkpoint, weight_range)
-        stream = graph.input("embedded", np.float32)
-        for layer in track(range(shape.layers)):
-            stream = builder.feed_forward(builder.attention(stream, layer), layer)
-        builder.head(stream)
+        for stage in track(range(len(shape.stages))):
+            graph = Graph(weights, "weights")
+            builder = _Builder(graph, shape, checkpoint, weight_range)
+            stream = graph.input("input", np.float32)
+            for layer in shape.stages[stage]:
+                stream = builder.feed_forward(builder.attention(stream, layer), layer)
+            result = builder.head(stream) if layer == shape.layers - 1 else stream
+            graph.output(result)
+            (target / f"stage{stage}.onnx").write_bytes(graph.model().SerializeToString())
     with (target / "embeddings").open("wb") as embeddings:
         for rows in _vocabulary_slices(shape):
             embeddings.write(rotate(checkpoint.read("model.embed_tokens.weight", rows)).astype(np.float16).data)
     if unread := checkpoint.unread - {"lm_head.weight"}:
         raise UnsupportedError(f"its weights have a tensor {min(unread)}")
-    (target / "graph.onnx").write_bytes(graph.model().SerializeToString())
 
 
 def _vocabulary_slices(shape: Shape) -> list[slice]:
@@ -113,11 +115,11 @@ class _Builder:
         inner = graph.node("MatMul", graph.reshape(inner, -1, block), spreading_matrix(block))
         return self.add_to_stream(stream, graph.reshape(inner, -1, len(weight)), f"{name}.down_proj", block)
 
-    def head(self, stream: str) -> None:
+    def head(self, stream: str) -> str:
         name = "model.embed_tokens.weight" if self.shape.tied else "lm_head.weight"
         gain = self.checkpoint.read("model.norm.weight") * np.float32(self.shape.logit_scale)
         blocks = (rotate(self.checkpoint.read(name, rows) * gain) for rows in _vocabulary_slices(self.shape))
-        self.linear(self.normalise(stream), blocks, self.graph.output("logits"))
+        return self.linear(self.normalise(stream), blocks)
 
     def add_to_stream(self, stream: str, inputs: str, name: str, block: int) -> str:
         """Project inputs that were rotated in blocks, and add them to the rotated stream."""
@@ -144,15 +146,11 @@ class _Builder:
         scale = node("Max", node("Div", largest, np.array(127, np.float32)), np.array(1e-30, np.float32))
         return node("QuantizeLinear", node("Div", values, scale), np.array(1, np.float32), _ZERO), scale
 
-    def linear(self, inputs: Quantised, blocks: Iterable[Floats], output: str = "") -> str:
+    def linear(self, inputs: Quantised, blocks: Iterable[Floats]) -> str:
         """One integer product. `blocks` are the weight's rows, a row for each output; each row has its own scale."""
         integers, scales = [], []
         for block in blocks:
             scales.append(np.maximum(np.abs(block).max(axis=1), np.float32(1e-30)) / np.float32(self.weight_range))
             integers.append(np.rint(block / scales[-1][:, None]).astype(np.int8))
         weight, scale = np.concatenate(integers).T, np.concatenate(scales)
-        return self.graph.node(
-            "com.microsoft.MatMulIntegerToFloat",
-            *(inputs[0], weight, inputs[1], scale, _ZERO),
-            outputs=[output] if output else (),
-        )
+        return self.graph.node("com.microsoft.MatMulIntegerToFloat", inputs[0], weight, inputs[1], scale, _ZERO)

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 
 from yobu.engines.engine import Engine, Logits, Span
 from yobu.engines.onnx.cells import FIRST, NO_CELLS, Cells
 from yobu.engines.onnx.shape import Shape
+from yobu.engines.onnx.stage import Stage
 
 _HIDDEN = np.float32(-1e30)  # finite, or a tile of attention with nothing visible would give NaN
 
@@ -25,18 +25,12 @@ class OnnxEngine(Engine):
         self._embedding_scale = np.float32(shape.embedding_scale)
         self._embeddings = np.memmap(folder / "embeddings", np.float16, "r", shape=(shape.vocabulary, shape.width))
         self._cells = Cells(shape, FIRST + capacity)
-        self._session = _open_session(folder / "graph.onnx", threads)
-        self._binding = self._session.io_binding()
         angles = shape.rotary_angles(self._cells.size)
         self._rotary = {"cos": np.cos(angles).astype(np.float32), "sin": np.sin(angles).astype(np.float32)}
-        for name, table in self._rotary.items():
-            self._binding.bind_cpu_input(name, table)
-        self._binding.bind_output("logits")
-        # Past and present are the same memory, so a pass appends in place.
-        for index, part in enumerate(self._cells.buffer):
-            value = onnxruntime.OrtValue.ortvalue_from_numpy(part[None])
-            self._binding.bind_ortvalue_input(f"past{index}", value)
-            self._binding.bind_ortvalue_output(f"present{index}", value)
+        self._stages = [
+            Stage(folder / f"stage{index}.onnx", layers, self._cells.buffer, threads)
+            for index, layers in enumerate(shape.stages)
+        ]
 
     def forward(self, batch: Sequence[Span]) -> Logits:
         cells = self._cells
@@ -58,19 +52,17 @@ class OnnxEngine(Engine):
             grown[span.sequence] = np.concatenate([past, np.arange(top + row, top + end)])
             row = end
         inputs = {
-            "embedded": np.asarray(self._embeddings[tokens], np.float32) * self._embedding_scale,
             "last_cell": np.array([total - 1], np.int32),
             "cells": np.array(total, np.int32),
             "positions": positions[None],
             "hidden": hidden[None, None],
             "wanted": np.array(wanted, np.int64),
         }
-        for name, value in inputs.items():
-            self._binding.bind_cpu_input(name, value)
-        self._binding.bind_output("logits")
-        self._session.run_with_iobinding(self._binding)
+        values = np.asarray(self._embeddings[tokens], np.float32) * self._embedding_scale
+        for stage in self._stages:
+            values = stage.run({"input": values} | inputs | self._rotary)
         cells.of |= grown
-        return np.asarray(self._binding.get_outputs_as_ortvaluevector()[0].numpy())
+        return values
 
     def share(self, source: int, target: int, length: int) -> int:
         self._cells.of[target] = self._cells.of[source][:length]
@@ -98,8 +90,8 @@ class OnnxEngine(Engine):
         self._cells.of[sequence] = np.arange(top, top + length)
 
     def close(self) -> None:
-        for name in ("_binding", "_session", "_cells"):
-            vars(self).pop(name, None)
+        self._stages.clear()
+        del self._cells
 
 
 def _ancestry(span: Span) -> np.ndarray:
@@ -111,14 +103,3 @@ def _ancestry(span: Span) -> np.ndarray:
         if parent >= 0:
             sees[index] |= sees[parent]
     return sees
-
-
-def _open_session(graph: Path, threads: int | None) -> onnxruntime.InferenceSession:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = threads or 0
-    options.log_severity_level = 3
-    options.enable_mem_pattern = False  # shapes change with every pass
-    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL  # it is written fused
-    for key in ("force_spinning_stop", "prepack.enable_parallel", "set_denormal_as_zero"):
-        options.add_session_config_entry(f"session.{key}", "1")
-    return onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])

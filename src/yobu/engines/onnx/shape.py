@@ -96,6 +96,12 @@ class Shape:
     def kv_bytes_per_token(self) -> int:
         return self.layers * 2 * self.kv_heads * self.head_size * 4
 
+    @property
+    def stages(self) -> list[range]:
+        """The layers of each graph. Loading a graph holds its weights twice, so there are several, loaded in turn."""
+        size = math.ceil(self.layers / 4)
+        return [range(start, min(start + size, self.layers)) for start in range(0, self.layers, size)]
+
     def rotary_angles(self, positions: int) -> NDArray[np.float64]:
         rope = self.rope
         frequencies = float(rope["rope_theta"]) ** -(np.arange(0, self.head_size, 2) / self.head_size)

@@ -5,15 +5,13 @@ import json
 import os
 import shutil
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from yobu import storage
 from yobu.engines.onnx.shape import Shape
 from yobu.errors import LoadError
 
-_LAYOUT = 1  # raise it whenever the converter's output changes
-_FILES = ("graph.onnx", "weights", "embeddings")
+_LAYOUT = 2  # raise it whenever the converter's output changes
 
 
 def weight_files(folder: Path) -> list[Path]:
@@ -63,7 +61,7 @@ def _build(entry: Path, shape: Shape, files: list[Path], weight_range: int, prog
 def _tracker(progress: bool) -> Callable[[range], Iterable[int]]:
     from tqdm import tqdm
 
-    return lambda layers: tqdm(layers, "Converting the model (once)", unit="layer", disable=not progress)
+    return lambda parts: tqdm(parts, "Converting the model (once)", unit="part", disable=not progress)
 
 
 def _is_whole(entry: Path) -> bool:
@@ -74,8 +72,7 @@ def _is_whole(entry: Path) -> bool:
 
 
 def _checksums(entry: Path) -> str:
-    with ThreadPoolExecutor() as pool:
-        return " ".join(pool.map(storage.checksum, [entry / name for name in _FILES]))
+    return " ".join(storage.checksum(path) for path in sorted(entry.iterdir()) if path.name != "checksums")
 
 
 def _digest(value: object) -> str:

@@ -1,0 +1,90 @@
+"""A run's results: one line a case, appended as it finishes, so that an interrupted run resumes."""
+
+import hashlib
+import json
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from yobu.errors import GenerationError, RequestError
+from yobu.evaluation.cases import Case, read_rows
+from yobu.evaluation.scoring import is_valid, verdict
+from yobu.evaluation.targets import Target
+from yobu.messages import Call
+
+VERSION = 1  # of the file's format
+
+
+@dataclass(frozen=True)
+class Result:
+    id: str
+    category: str
+    verdict: str
+    invalid_calls: int
+    seconds: float
+    calls: list[dict[str, Any]]
+    error: str | None = None
+
+
+def attempt(case: Case, target: Target) -> Result:
+    started = time.perf_counter()
+    try:
+        calls, error = target(case), None
+    except (GenerationError, RequestError) as failure:
+        calls, error = (), str(failure)
+    return judge(case, calls, time.perf_counter() - started, error)
+
+
+def judge(case: Case, calls: Sequence[Call], seconds: float, error: str | None = None) -> Result:
+    made = [{"name": call.name, "arguments": call.arguments, "confidence": call.confidence} for call in calls]
+    invalid = sum(not is_valid(case, call) for call in calls)
+    return Result(case.id, case.category, "error" if error else verdict(case, calls), invalid, seconds, made, error)
+
+
+def run(cases: Sequence[Case], target: Target, label: str, path: Path) -> Iterator[Result]:
+    """Each case's result. `label` names the target and its settings; replies that it already gave are only rescored."""
+    earlier = {(row["id"], row["asked"]): row for row in _earlier_rows(path, label)}
+    with path.open("a", encoding="utf-8") as file:
+        for case in cases:
+            conversation = [(m.role, m.content, [(c.name, c.arguments) for c in m.calls]) for m in case.messages]
+            asked = hashlib.sha256(repr((conversation, case.tools)).encode()).hexdigest()[:16]
+            if row := earlier.get((case.id, asked)):
+                result = judge(case, [Call(**call) for call in row["calls"]], row["seconds"], row["error"])
+            else:
+                result = attempt(case, target)
+            if not row or row["verdict"] != result.verdict:
+                print(
+                    json.dumps({"version": VERSION, "target": label, "asked": asked} | asdict(result)),
+                    file=file,
+                    flush=True,
+                )
+            yield result
+
+
+def read_results(path: Path) -> list[Result]:
+    """The latest result of each case."""
+    return list({row["id"]: Result(**{key: row[key] for key in Result.__match_args__}) for row in _rows(path)}.values())
+
+
+def _rows(path: Path) -> list[dict[str, Any]]:
+    rows = [row for _, row in read_rows(path)]
+    if not all(
+        row.get("version") == VERSION and row.keys() >= {"target", "asked", *Result.__match_args__} for row in rows
+    ):
+        raise RequestError(f"{path} is not a file of results that this version of yobu can read.")
+    return rows
+
+
+def _earlier_rows(path: Path, label: str) -> list[dict[str, Any]]:
+    if not path.exists():
+        return []
+    whole, newline, last = path.read_bytes().rpartition(b"\n")
+    if last and b'{"version": 1, "target": '.startswith(last[:25]):  # a line that a killed run left unfinished
+        with path.open("r+b") as file:
+            file.truncate(len(whole + newline))
+    rows = _rows(path)
+    if others := {row["target"] for row in rows} - {label}:
+        raise RequestError(f"{path} holds results of {others.pop()}. Name another file for this run.")
+    return rows
