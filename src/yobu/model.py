@@ -1,6 +1,5 @@
 """The public object."""
 
-import json
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import aclosing
 from dataclasses import replace
@@ -86,12 +85,12 @@ class Model:
         executor = Executor(by_name, approve or (lambda call: True), report, concurrent, tool_timeout)
         return await run_loop(request, partial(self._reply, report=report), executor, self._fit, max_steps, max_repeats)
 
-    async def aextract(self, messages: Messages, into: type[T] | Mapping[str, Any], /, **options: Unpack[Options]) -> T:
+    async def aextract(
+        self, messages: Messages, into: type[T] | Mapping[str, Any] | None = None, **options: Unpack[Options]
+    ) -> T:
         """The answer as a value: `into` is a Pydantic model, a dataclass, a TypedDict, any other type or a schema."""
-        shape = shape_of(into)
-        # The schema comes before the document, so that the next document finds it in the prefix cache.
-        rule = Message("system", f"Answer with JSON of this schema: {json.dumps(shape.schema, ensure_ascii=False)}")
-        request = make_request(options | {"schema": shape.schema}, messages=(rule, *read_messages(messages)))
+        shape = shape_of(options.get("schema", {}) if into is None else into)
+        request = make_request(options | {"schema": shape.schema}, messages=read_messages(messages))
         for _ in range(_EXTRACT_ATTEMPTS):
             reply = await self._reply(request)
             if reply.finish != "stop":

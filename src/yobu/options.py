@@ -1,13 +1,15 @@
 """The keyword options that the model's methods share, and the Request that they make."""
 
 import difflib
+import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any, TypedDict
 
 from yobu.errors import RequestError
-from yobu.request import Request, Sampling, read_tool_choice
+from yobu.messages import Message
+from yobu.request import Request, Sampling, Schema, read_tool_choice
 from yobu.tools.functions import Tool, tool
 from yobu.tools.shapes import shape_of
 
@@ -61,7 +63,15 @@ def make_request(options: Options, tools: Sequence[Tool] = (), **given: Any) -> 
     )
     values["parallel"] = values.pop("parallel_tool_calls", True)
     sampling = Sampling(**{each.name: values.pop(each.name) for each in fields(Sampling) if each.name in values})
+    if "schema" in values and given.get("messages"):
+        given["messages"] = _with_schema(given["messages"], values["schema"])
     return Request(tools=tuple(each.spec for each in tools), sampling=sampling, **values, **given)
+
+
+def _with_schema(messages: tuple[Message, ...], schema: Schema) -> tuple[Message, ...]:
+    """A grammar cannot tell the model what the fields mean. The schema goes first, where the prefix cache finds it."""
+    rule = Message("system", f"Answer with JSON of this schema: {json.dumps(schema, ensure_ascii=False)}")
+    return messages if messages[0] == rule else (rule, *messages)
 
 
 def _kind_of(grammar: Any) -> str:

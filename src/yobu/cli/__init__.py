@@ -24,21 +24,24 @@ def _version() -> str:
     return version("yobu")
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    """Run the command and return its exit status."""
+def make_app() -> App:
     app = App(
         name="yobu",
         help="Function calling for local language models.",
         version=_version,
         help_format="plaintext",
-        help_formatter="plain",
         default_parameter=Parameter(negative_iterable=()),
         result_action="return_int_as_exit_code_else_zero",
     )
     for place, (name, summary) in enumerate(_COMMANDS.items()):
         app.command(f"yobu.cli.{name}:{name}", name=name, help=summary, sort_key=place)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command and return its exit status."""
     try:
-        return int(app(arguments))
+        return int(make_app()(arguments))
     except KeyboardInterrupt:
         return 130
     except BrokenPipeError:

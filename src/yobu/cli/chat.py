@@ -4,7 +4,7 @@
 
 import sys
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import redirect_stdout, suppress
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -23,7 +23,7 @@ def chat(
     loop: LoopOptions = LoopOptions(),
     generation: GenerationOptions = GenerationOptions(),
     loading: ModelOptions = ModelOptions(),
-) -> int:
+) -> None:
     """Hold a conversation, calling tools as needed.
 
     Args:
@@ -50,14 +50,20 @@ def chat(
             else:
                 display.finish(result)
                 messages = result.messages
-    return 0
 
 
 def _lines() -> Iterator[str]:
     interactive = sys.stdin.isatty()
     if interactive:
+        with suppress(ImportError):
+            import readline  # noqa: F401  (history, and backspace over wide characters)
         note("/clear starts again. Ctrl-C stops a reply. /exit or Ctrl-D leaves.")
     with suppress(EOFError):
-        while (line := input("> " if interactive else "").strip()) != "/exit":
+        while (line := _read_line("> " if interactive else "")) != "/exit":
             if line:
                 yield line
+
+
+def _read_line(prompt: str) -> str:
+    with redirect_stdout(sys.__stdout__):  # `input` uses readline only on the original stream
+        return input(prompt).strip().removeprefix("\ufeff")

@@ -6,6 +6,7 @@ import json
 import sys
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Literal, TextIO, TypeAlias
 
@@ -14,6 +15,8 @@ from yobu.errors import RequestError
 Kind: TypeAlias = Literal["text", "lines", "jsonl", "csv"]
 _KINDS: dict[str, Kind] = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".tsv": "csv"}
 _SEPARATORS = ",;\t|"
+_TOP_ROWS = 50
+Row: TypeAlias = tuple[int, list[str] | str]  # its line, and its cells or what is wrong with it
 
 
 @dataclass(frozen=True)
@@ -58,7 +61,7 @@ def _split(name: str, file: TextIO, kind: Kind, field: str | None) -> Iterator[D
     if kind == "text":
         yield _document(name, file.read(), None)
     elif kind == "csv":
-        yield from _rows(name, file.read(), field)
+        yield from _table(name, file.read(), field)
     else:
         for number, line in enumerate(file, 1):
             if not line.strip():
@@ -71,37 +74,49 @@ def _split(name: str, file: TextIO, kind: Kind, field: str | None) -> Iterator[D
                 yield _document(f"{name}:{number}", record, field)
 
 
-def _rows(name: str, text: str, field: str | None) -> Iterator[Document]:
-    lines = io.StringIO(text)
-    first = next((line for line in io.StringIO(text) if line.strip()), "")
-    declared = first[4] if first.lower().startswith("sep=") and len(first) > 5 else None  # Excel's own hint
-    if declared:
-        lines.readline()
-    separator = declared or max(_SEPARATORS, key=lambda each: len(next(csv.reader([first], delimiter=each), [])))
+def _table(name: str, text: str, field: str | None) -> Iterator[Document]:
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
-    reader = csv.reader(lines, delimiter=separator, strict=True, skipinitialspace=True)
-    header: list[str] = []
+    tables = (_from_header(_rows(text, separator)) for separator in _SEPARATORS)
+    header, rows = max(tables, key=lambda table: len(table[0]))
+    keys = [
+        cell if cell and header.count(cell) == 1 else f"{cell} (column {n})".strip() for n, cell in enumerate(header, 1)
+    ]
+    for line, row in rows:
+        source = f"{name}:{line}"
+        if isinstance(row, str):
+            yield Document(source, error=row)
+        elif any(row[len(keys) :]):
+            yield Document(
+                source, error=f"The row has {len(row)} cells, but the header has {len(keys)}: {', '.join(keys)}."
+            )
+        elif any(row):
+            yield _document(source, dict(zip(keys, row, strict=False)), field)
+
+
+def _rows(text: str, separator: str) -> Iterator[Row]:
+    reader = csv.reader(io.StringIO(text), delimiter=separator, strict=True, skipinitialspace=True)
     while True:
-        source = f"{name}:{reader.line_num + 1 + bool(declared)}"
+        line = reader.line_num + 1
         try:
-            row = [cell.strip() for cell in next(reader)]
+            yield line, [cell.strip() for cell in next(reader)]
         except StopIteration:
             return
         except csv.Error as error:
-            yield Document(source, error=f"Not valid CSV, through line {reader.line_num + bool(declared)}: {error}.")
-            continue
-        if not any(row):
-            continue
-        if not header:
-            header = [
-                cell if cell and row.count(cell) == 1 else f"{cell} (column {n})".strip()
-                for n, cell in enumerate(row, 1)
-            ]
-        elif any(row[len(header) :]):
-            fault = f"The row has {len(row)} cells, but the header has {len(header)}: {', '.join(header)}."
-            yield Document(source, error=fault)
-        else:
-            yield _document(source, {key: cell for key, cell in zip(header, row, strict=False) if cell}, field)
+            yield line, f"Not valid CSV, through line {reader.line_num}: {error}."
+
+
+def _from_header(rows: Iterator[Row]) -> tuple[list[str], Iterator[Row]]:
+    """The header and the rows below it. Above it may be Excel's `sep=` line, and titles set off by an empty row."""
+    top = list(islice(rows, _TOP_ROWS))
+    filled = [sum(map(bool, row)) if isinstance(row, list) else 0 for _, row in top]
+    first = next((at for at, (_, row) in enumerate(top) if filled[at] and not row[0].lower().startswith("sep=")), None)
+    if first is None:
+        return [], chain(top, rows)
+    wide = next((at for at in range(first, len(top)) if filled[at] > 1), first)
+    # A lone cell is otherwise the header of a single column. Spreadsheets pad a title to the table's width.
+    if wide > first and (not filled[wide - 1] or len(top[first][1]) > 1):
+        first = wide
+    return list(top[first][1]), chain(top[first + 1 :], rows)
 
 
 def _document(source: str, record: Any, field: str | None) -> Document:

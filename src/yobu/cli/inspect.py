@@ -32,12 +32,13 @@ def inspect(
         context = loaded.generator.context
         planned = plan(request, loaded.format, context)
         shown = ", ".join(tool.name for tool in planned.request.tools)
+        unenforced = [f"{name}: {each}" for name, listed in planned.grammar.unenforced.items() for each in listed]
         sections = {
             "Format": loaded.format.family.name,
             f"Tools shown ({len(planned.request.tools)} of {len(listed)})": shown,
             f"Prompt ({len(planned.prompt.tokens):,} of {context:,} tokens)": planned.prompt.text,
             "Grammar": planned.grammar.lark,
-            "Checked after generation, as the grammar cannot enforce it": "\n".join(planned.grammar.unenforced),
+            "Checked after generation, as the grammar cannot enforce it": "\n".join(unenforced),
         }
         print(
             printable("\n\n".join(f"── {title} ──\n{body or 'None.'}" for title, body in sections.items())), file=output

@@ -9,9 +9,8 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import jsonschema_rs
-
 from yobu import bridge
+from yobu.formats.validation import problems
 from yobu.messages import Call
 from yobu.tools.functions import Tool, ToolError
 from yobu.tools.results import jsonable
@@ -76,10 +75,8 @@ class Executor:
         """The turn could not validate the places where inner calls stood."""
         if failed := [outcome.name for outcome in inner if outcome.error]:
             return ToolError(f"Not run, because the inner call to {failed[0]} failed.")
-        if inner:
-            validator = jsonschema_rs.validator_for(self.tools[call.name].spec.parameters)
-            for error in validator.iter_errors(call.arguments):
-                return ToolError(f"Not run, because an inner call's result does not fit: {error.message}")
+        if inner and (found := problems(self.tools[call.name].spec.parameters, call.arguments)):
+            return ToolError(f"Not run, because an inner call's result does not fit. {' '.join(found)}")
         return None
 
     async def _refusal(self, call: Call) -> ToolError | None:

@@ -14,6 +14,7 @@ from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 from yobu.errors import RequestError
+from yobu.formats.validation import validator
 from yobu.request import Schema
 
 _HOLDS_ONE = ("items", "additionalProperties", "propertyNames", "contains", "not")
@@ -30,6 +31,7 @@ class Shape:
 def shape_of(source: Any) -> Shape:
     """The shape of a JSON Schema, or of any type that Pydantic knows."""
     if isinstance(source, Mapping):
+        validator(dict(source))
         return Shape(dict(source), json.loads)
     if isinstance(source, str):
         raise RequestError("A schema must be a type or a dict. Read JSON text with json.loads first.")

@@ -1,0 +1,75 @@
+"""The code in the README and the docs runs. A page's Python blocks run in order, as one script."""
+
+import re
+import runpy
+import shlex
+import shutil
+from contextlib import ExitStack
+from pathlib import Path
+
+import pytest
+from server.serving import running
+
+import yobu
+from yobu.cli import make_app
+from yobu.server import Settings, create_app
+from yobu.testing import scripted_model
+
+ROOT = Path(__file__).parents[1]
+PAGES = {page.name: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+SERVER = re.compile(r"http://(?:127\.0\.0\.1|localhost):8000")
+
+
+def blocks(page, languages):
+    return re.findall(rf"^```(?:{languages})\n(.*?)^```", PAGES[page], re.MULTILINE | re.DOTALL)
+
+
+def commands(page):
+    text = "".join(blocks(page, "sh|bash|shell|console")).replace("\\\n", " ")
+    return re.findall(r"^(?:\$ )?(?:\w+=\S+ +)*yobu ((?:\"[^\"]*\"|'[^']*'|[^|<>&#\n])*)", text, re.MULTILINE)
+
+
+def obliging(prompt):
+    """Calls the first tool until it has a result. The grammar fills in the rest."""
+    return '<tool_call>\n{"name": "' if "<tools>" in prompt and "<tool_response>" not in prompt else "Done."
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "examples", tmp_path / "examples")
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
+def test_python_blocks_run(page, request, monkeypatch):
+    """The README runs on the model that it names; the other pages are not about any one model."""
+    code = "\n".join(blocks(page, "python"))
+    with ExitStack() as stack:
+        real = request.getfixturevalue("tool_model") if page == "README.md" else None
+        if real:
+            monkeypatch.setattr(real, "close", lambda: None)
+
+        def load(*arguments, **options):
+            return real or stack.enter_context(scripted_model(obliging))
+
+        monkeypatch.setattr(yobu, "load", load)
+        if SERVER.search(code):
+            code = SERVER.sub(stack.enter_context(running(create_app(load(), Settings()))), code)
+        Path("page.py").write_text(code, encoding="utf-8")
+        try:
+            runpy.run_path("page.py", run_name="__main__")
+        except ImportError as error:
+            if (error.name or "yobu").startswith("yobu") and "extra" not in str(error):
+                raise
+            pytest.skip(str(error))
+
+
+@pytest.mark.parametrize(("page", "line"), [(page, line) for page in PAGES for line in commands(page)])
+def test_commands_are_understood(page, line):
+    arguments = shlex.split(line)
+    for name in arguments:
+        if name.startswith("examples/"):
+            assert Path(name).exists()
+        elif name.endswith(".pem"):
+            Path(name).touch()
+    assert make_app().parse_args(arguments, exit_on_error=False, print_error=False)
