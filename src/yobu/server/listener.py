@@ -1,15 +1,19 @@
 """The socket, and the process's life around it."""
 
+import asyncio
 import ipaddress
 import logging
 import os
 import socket
 import ssl
+import sys
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
 import uvicorn
+from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from yobu.errors import RequestError
 from yobu.model import Model
@@ -44,27 +48,29 @@ class Listener:
             raise RequestError(f"Cannot listen on {host}, port {port}: {error}.") from None
         # A public server goes by names that it cannot know, and its key keeps rebinding pages out.
         hosts = (host, *settings.allowed_hosts) if private or settings.allowed_hosts else ("*",)
-        self._settings = replace(settings, allowed_hosts=hosts)
-        self._authority = (
-            f"{f'[{address[0]}]' if family == socket.AF_INET6 else address[0]}:{self._socket.getsockname()[1]}"
-        )
+        self.settings = replace(settings, allowed_hosts=hosts)
+        self.port: int = self._socket.getsockname()[1]
+        self._host = f"[{address[0]}]" if family == socket.AF_INET6 else address[0]
 
     def serve(self, model: Model, drain: int) -> None:
         """Answer until SIGTERM or Ctrl-C, then give the running requests `drain` seconds to finish."""
         tls = self._tls
+        _allow_many_connections()
         config = uvicorn.Config(
-            create_app(model, self._settings),
+            create_app(model, self.settings),
+            http=_impatient(self.settings.patience),
             lifespan="off",
             ws="none",
             log_config=None,
             log_level="warning",
             access_log=False,
             server_header=False,
-            timeout_keep_alive=75,  # longer than clients keep an idle connection, so that it is they who close it
+            timeout_keep_alive=int(self.settings.patience) + 1,  # so that it is clients who close idle connections
             timeout_graceful_shutdown=drain,
             ssl_context_factory=(lambda *_: tls) if tls else None,
         )
-        url = f"{'https' if tls else 'http'}://{self._authority}"
+        self._socket.listen(config.backlog)
+        url = f"{'https' if tls else 'http'}://{self._host}:{self.port}"
         logging.getLogger("yobu.server").info("Serving %s at %s (open it for the playground)", model.name, url)
         uvicorn.Server(config).run([self._socket])
 
@@ -73,6 +79,41 @@ class Listener:
 
     def __exit__(self, *exception: object) -> None:
         self._socket.close()
+
+
+def _impatient(patience: float) -> type[H11Protocol]:
+    """Uvicorn waits for ever for a request's headers. This closes a connection that is so long without a request."""
+
+    class Impatient(H11Protocol):
+        def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+            super().connection_made(transport)
+            self._timer = self.loop.call_later(patience, self._check, None)
+
+        def connection_lost(self, exc: Exception | None) -> None:
+            super().connection_lost(exc)
+            self._timer.cancel()
+
+        def on_response_complete(self) -> None:
+            self._timer.cancel()
+            self._timer = self.loop.call_later(patience, self._check, self.cycle)
+            super().on_response_complete()
+
+        def _check(self, last_request: object) -> None:
+            if self.cycle is last_request:
+                self.transport.close()
+
+    return Impatient
+
+
+def _allow_many_connections() -> None:
+    """A process may start with room for only 256 open files."""
+    if sys.platform != "win32":
+        import resource
+
+        soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+        with suppress(ValueError, OSError):
+            if 0 <= soft < 8192:
+                resource.setrlimit(resource.RLIMIT_NOFILE, (min(8192, hard) if hard > 0 else 8192, hard))
 
 
 def _load_certificate(certfile: Path | None, keyfile: Path | None) -> ssl.SSLContext:

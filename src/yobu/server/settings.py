@@ -13,4 +13,4 @@ class Settings:
     seed: int | None = None  # for requests that give none
     tool_search: bool = True  # for requests that do not say
     keep_alive: float = 5.0  # seconds of silence before a stream gets a keep-alive
-    patience: float = 60.0  # seconds that a client may take to send its body, or go without reading its reply
+    patience: float = 60.0  # seconds that a client may take to send a request, or go without reading its reply

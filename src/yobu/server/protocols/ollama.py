@@ -210,7 +210,7 @@ def show(visit: Visit, body: Body) -> Json:
     model = visit.site.model
     family = model.format.family
     return {
-        "capabilities": ["completion", "tools", *(["thinking"] if "think" in model.format.template else [])],
+        "capabilities": ["completion", "tools", *(["thinking"] if model.format.reasoning else [])],
         "details": _details(visit),
         "template": model.format.template,
         "model_info": {"general.architecture": family.name, f"{family.name}.context_length": model.generator.context},
