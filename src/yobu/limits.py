@@ -14,7 +14,7 @@ LIMITS = {
     "characters in a compiled grammar": 4_000_000,
     "characters in a template": 200_000,
     "characters that a template makes": 32_000_000,
-    "seconds to render a template": 1,
+    "milliseconds to render a template": 1_500,
     "request body bytes": 16 * 2**20,
     "request body nesting": 200,  # that of the JSON reader
 }

@@ -12,7 +12,7 @@ _T = TypeVar("_T")
 Reading: TypeAlias = Generator[None, None, _T]
 Emit: TypeAlias = Callable[[str], object]
 
-_SPACES = re.compile(r"\s*")
+_SPACES = re.compile(r"[ \t\r\n]*")
 _WIDEST_GAP = 64
 
 
@@ -66,9 +66,9 @@ class Cursor:
     def accept(self, markup: str) -> Reading[bool]:
         """Pass `markup` if it comes next, however it is spaced."""
         ahead = 0
-        for character in "".join(markup.split()):
+        for character in re.sub(r"[ \n]", "", markup):
             limit = ahead + _WIDEST_GAP
-            while (found := (yield from self.peek(ahead))).isspace() and ahead < limit:
+            while (found := (yield from self.peek(ahead))) in (" ", "\t", "\r", "\n") and ahead < limit:
                 ahead += 1
             if found != character:
                 return False

@@ -5,7 +5,9 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-BARE_KEY = re.compile(r"[\w.\-]+")
+from yobu.formats.lark import WORD
+
+BARE_KEY = re.compile(f"{WORD}+")
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,6 @@ REASONING_MARKERS = (
     Markers("<seed:think>", "</seed:think>"),
     Markers("<mm:think>", "</mm:think>"),
     Markers("[THINK]", "[/THINK]"),
-    Markers("<|open|>think<|sep|>", "<|close|>think<|sep|>"),
     Markers("Here are my reasoning steps:", "[BEGIN FINAL RESPONSE]"),
 )
 
@@ -57,7 +56,7 @@ _JSON_FAMILIES = (
         fingerprints=("named SmolLM, trained by Hugging Face<|im_end|>",),
         preamble="smollm2",
     ),
-    Family("smollm3", f"<tool_call>{_OBJECT}</tool_call>", separator="\n", fingerprints=("xml_tools", "SmolLM")),
+    replace(_HERMES, name="smollm3", fingerprints=("named SmolLM", "</think>")),
     _listed("mistral-nemo", "[TOOL_CALLS]", call=_OBJECT_WITH_ID),
     _listed("mistral-v3", "[TOOL_CALLS] ", call=_OBJECT_WITH_ID),
     Family("mistral-small", "[TOOL_CALLS]$name[CALL_ID]$id[ARGS]$arguments"),
@@ -90,7 +89,7 @@ _JSON_FAMILIES = (
         separator=None,
         reasoning=Markers("<|channel|>analysis<|message|>", "<|end|><|start|>assistant"),
         answer=Markers("<|channel|>final<|message|>", ""),
-        fingerprints=("<|channel|>commentary", "to=functions."),
+        fingerprints=("<|channel|>commentary", "<|call|>"),
     ),
     _COMMAND_R,
     replace(_COMMAND_R, name="cohere2-moe", answer=Markers("<|START_TEXT|>", "<|END_TEXT|>")),
@@ -100,7 +99,6 @@ _JSON_FAMILIES = (
         open="Action:\n```json\n[",
         separator=", ",
         close="]\n```",
-        fingerprints=("Action:", "directly-answer"),
     ),
     Family("functionary-v3.1", "<function=$name>$arguments</function>"),
     Family("functionary-v3.2", ">>>$name\n$arguments", answer=Markers(">>>all\n", "")),

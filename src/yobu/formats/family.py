@@ -22,6 +22,15 @@ class Markers:
 
 
 @dataclass(frozen=True)
+class Opening:
+    """Where a prompt leaves the model."""
+
+    reasoning: Markers | None = None  # None: it cannot reason in this turn
+    thinking: bool = False  # its reasoning is already open
+    after_reasoning: bool = False
+
+
+@dataclass(frozen=True)
 class Family:
     name: str
     call: str  # fixed text, and the slots $name, $arguments, $id (nine characters) and $index (a counter)
@@ -36,7 +45,7 @@ class Family:
     reasoning: Markers | None = None  # None: whichever of the usual markers the template has
     answer: Markers | None = None  # what text is wrapped in
     history_id: str = "$id"  # how templates want a past call's id
-    fingerprints: tuple[str, ...] = ()  # a template that has all of these is of this family
+    fingerprints: tuple[str, ...] = ()  # these texts identify a template whose calls cannot be read back
     preamble: str = "generic"  # how tools are shown if the template does not show them
 
     @cached_property
@@ -52,13 +61,16 @@ class Family:
     @cached_property
     def trigger(self) -> str:
         """The text after which only a call can follow: the first tag of the first call."""
-        opening = (self.open + self.head).strip()
+        opening = (self.open if self.open and not self.anchored else self.open + self.head).strip()
         tag = re.match(r"<[^>]*>|\[[A-Z_]+\]", opening)
         return tag[0] if tag else opening
 
     @cached_property
     def after_trigger(self) -> str:
         return (self.open + self.head).partition(self.trigger)[2]
+
+    def has_fingerprints_in(self, template: str) -> bool:
+        return bool(self.fingerprints) and all(mark in template for mark in self.fingerprints)
 
     def spell(self, name: str) -> str:
         """A tool's name as a call has it."""

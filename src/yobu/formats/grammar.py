@@ -1,6 +1,7 @@
 """The grammar of a whole turn: reasoning, then text, calls, or an answer of a given form."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from llguidance import regex_to_lark
 from llguidance.gbnf_to_lark import any_to_lark
@@ -8,9 +9,9 @@ from llguidance.gbnf_to_lark import any_to_lark
 from yobu import limits
 from yobu.errors import RequestError
 from yobu.formats.dialect import BARE_KEY, JSON
-from yobu.formats.family import Family, Markers
+from yobu.formats.family import Family, Opening
 from yobu.formats.lark import ANY, NOTHING, Lark, compile_error, either, plain, without
-from yobu.formats.validation import validator
+from yobu.formats.validation import about_tool
 from yobu.formats.values import Values
 from yobu.request import Request, ToolSpec
 from yobu.vocabulary import Vocabulary
@@ -26,15 +27,6 @@ class Grammar:
     unenforced: dict[str, list[str]] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Opening:
-    """Where the prompt leaves the model."""
-
-    reasoning: Markers | None = None  # None: it cannot reason in this turn
-    thinking: bool = False  # its reasoning is already open
-    after_reasoning: bool = False
-
-
 class TurnGrammar:
     def __init__(self, request: Request, family: Family, vocabulary: Vocabulary, opening: Opening) -> None:
         self._request = request
@@ -47,7 +39,7 @@ class TurnGrammar:
 
     def build(self) -> Grammar:
         request, reasoning = self._request, self._opening.reasoning
-        answer = self._answer()
+        answer = self._answer
         if answer is None and not (request.raw_prompt is None and (request.tools or (reasoning and self._silenced))):
             return Grammar(None)
         if request.raw_prompt is not None:
@@ -65,7 +57,7 @@ class TurnGrammar:
         """What follows any reasoning. White space may come first only where the model is used to it."""
         lark, family, request = self._lark, self._family, self._request
         gap = _GAP if spaced else NOTHING
-        calls = self._calls() if request.callable_tools else None
+        calls = self._calls if request.callable_tools else None
         # As one lexeme, a bare trigger would shadow an answer that starts like it.
         trigger = lark.markup(family.trigger) if family.anchored and answer else lark.then(gap, family.trigger)
         if request.choice == "required":
@@ -101,41 +93,30 @@ class TurnGrammar:
                 first.append("<")
         return without(ANY, anywhere, first)
 
+    @cached_property
     def _calls(self) -> str:
         """Calls, from just after the trigger."""
         lark, family, request = self._lark, self._family, self._request
-        call = "call"
-        if not self._calls_defined:
-            self._calls_defined = True
-            self._define_calls()
-        more = ""
-        if request.parallel and family.separator is not None:
-            most = limits.LIMITS["calls in a turn"]
-            more = f"({lark.markup(family.separator + family.head)} {call}){{0,{most - 1}}}"
-        text = f"{lark.named('TEXT', self._text())}" if family.text_last and request.choice == "auto" else ""
-        return lark.named(
-            "calls", f"{lark.markup(family.after_trigger)} {call} {more} {lark.markup(family.close)} {text}"
-        )
-
-    _calls_defined = False
-
-    def _define_calls(self) -> None:
-        request = self._request
-        nested = request.nested and self._family.nests
+        nested = request.nested and family.nests
         rules = {tool.name: self._call(tool, "inner_call" if nested else "") for tool in request.callable_tools}
-        self._lark.define("call", "\n  | ".join(rules.values()))
+        lark.define("call", "\n  | ".join(rules.values()))
         if nested:
             inner = [rule for name, rule in rules.items() if BARE_KEY.fullmatch(name)]
-            self._lark.define("inner_call", "\n  | ".join(inner) or '"None"')
+            lark.define("inner_call", "\n  | ".join(inner) or '"None"')
+        parts = [lark.markup(family.after_trigger), "call"]
+        if request.parallel and family.separator is not None:
+            more = limits.LIMITS["calls in a turn"] - 1
+            parts.append(f"({lark.markup(family.separator + family.head)} call){{0,{more}}}")
+        parts.append(lark.markup(family.close))
+        if family.text_last and request.choice == "auto" and not self._answer:
+            parts.append(lark.named("TEXT", self._text()))
+        return lark.named("calls", " ".join(parts))
 
     def _call(self, tool: ToolSpec, inner_call: str) -> str:
         lark, family = self._lark, self._family
-        try:
-            validator(tool.parameters)
+        with about_tool(tool.name):
             values = Values(lark, family.arguments.dialect, tool.parameters, inner_call)
             arguments = lark.named("arguments", family.arguments.rule(values))
-        except RequestError as error:
-            raise type(error)(f"Tool {tool.name!r}: {error}") from None
         if relaxed := [*values.relaxed, *(["the results of inner calls"] if inner_call else [])]:
             self._unenforced[tool.name] = relaxed
         name = family.spell(tool.name)
@@ -152,11 +133,11 @@ class TurnGrammar:
             if piece
         )
 
+    @cached_property
     def _answer(self) -> str | None:
         """The form that the request gives to the reply's text, if any."""
         request = self._request
         if request.schema is not None:
-            validator(request.schema)
             values = Values(self._lark, JSON, request.schema)
             if not (rule := values.value([request.schema])):
                 raise RequestError("No value can satisfy the output schema.")

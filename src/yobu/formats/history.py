@@ -23,6 +23,7 @@ class Layout:
     system: bool = True
     late_system: bool = True
     tools: bool = True
+    tools_as_text: bool = False  # FireFunction and Phi-4-mini want them as JSON, each in a place of its own
     calls: bool = True
     text_with_calls: bool = True
     results: bool = True
@@ -53,7 +54,7 @@ def arrange(system: str, messages: Sequence[Message], family: Family, layout: La
             )
     arranged = _merged(arranged)
     first = 1 if arranged and arranged[0].role == "system" else 0
-    if layout.alternating and [message.role for message in arranged[first : first + 1]] != ["user"]:
+    if first == len(arranged) or (layout.alternating and arranged[first].role != "user"):
         arranged.insert(first, Message("user"))
     return arranged
 
@@ -121,12 +122,13 @@ def _calls_and_results(
     places = range(len(calls))
     for group in [places] if family.separator is not None else [places[at : at + 1] for at in places]:
         turn = replace(message if group[0] == 0 else Message("assistant"), calls=tuple(calls[at] for at in group))
-        if not layout.calls:
+        drops_text = turn.content and not layout.text_with_calls
+        if drops_text and layout.calls and (family.anchored or family.answer):
+            yield from (Message("assistant", turn.content), replace(turn, content=""))
+        elif drops_text or not layout.calls:
             written = family.write(turn.calls, count + group[0])
             pieces = (written, turn.content) if family.text_last else (turn.content, written)
             yield replace(turn, content="\n".join(filter(None, pieces)), calls=())
-        elif turn.content and not layout.text_with_calls:
-            yield from (Message("assistant", turn.content), replace(turn, content=""))
         else:
             yield turn
         if shown := [answers[at] for at in group if at in answers]:

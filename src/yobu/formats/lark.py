@@ -15,7 +15,9 @@ from yobu.vocabulary import Vocabulary
 
 ANY = "/(?s:.*)/"
 NOTHING = '""'
-_ATOM = re.compile(r'"(?:[^"\\]|\\.)*"|[\w.\-]+|.', re.DOTALL)
+# Not `\w`: Python and llguidance disagree about it, and it is slow to compile.
+WORD = r"[0-9A-Za-z_.\-\u00a1-\U0010ffff]"
+_ATOM = re.compile(rf'"(?:[^"\\]|\\.)*"|{WORD}+|.', re.DOTALL)
 
 
 class Lark:

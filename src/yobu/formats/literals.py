@@ -10,8 +10,9 @@ from typing import Any
 from yobu import limits
 from yobu.formats.cursor import Cursor, Emit, MalformedError, Reading
 from yobu.formats.dialect import JSON, Dialect
+from yobu.formats.lark import WORD
 
-_WORD = re.compile(r"[\w.+\-]*")
+_WORD = re.compile(rf"(?:{WORD}|\+)*")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]+)?")
 _UNESCAPED = {'"': re.compile(r'[^"\\]*'), "'": re.compile(r"[^'\\]*")}
 _CONSTANTS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}

@@ -8,11 +8,12 @@ from dataclasses import replace
 from yobu.events import ArgumentDelta, CallEnd, CallStart, Event, Reasoning, Text
 from yobu.formats.cursor import Cursor, Emit, MalformedError, Reading
 from yobu.formats.dialect import JSON
-from yobu.formats.family import Family, Markers
+from yobu.formats.family import Family, Opening
 from yobu.formats.literals import Literals
 from yobu.messages import Call, new_call_id
 from yobu.request import ToolSpec
 
+_PLAIN_OPENING = Opening()
 _ID = re.compile(r"[\w\-]*")
 
 
@@ -23,10 +24,8 @@ class Parser:
         self,
         family: Family | None,  # None: the text is raw, and has no markup
         tools: Sequence[ToolSpec] = (),
+        opening: Opening = _PLAIN_OPENING,
         *,
-        reasoning: Markers | None = None,  # None: the model cannot reason in this turn
-        thinking: bool = False,
-        after_reasoning: bool = False,
         structured: bool = False,  # the text follows a schema or grammar, so markup inside it is data
         nested: bool = False,
     ) -> None:
@@ -40,7 +39,7 @@ class Parser:
         self._names = sorted(self._tools)
         if family:
             self._family = family
-            self._reading = self._turn(reasoning, thinking, after_reasoning)
+            self._reading = self._turn(opening)
         else:
             self._reading = self._rest()
 
@@ -56,31 +55,35 @@ class Parser:
         self._cursor.ended = True
         return self.feed("")
 
-    def _turn(self, reasoning: Markers | None, thinking: bool, after_reasoning: bool) -> Reading[None]:
-        cursor, family = self._cursor, self._family
-        gap = yield from cursor.spaces()
-        if reasoning and (thinking or (yield from cursor.take(reasoning.open))):
+    def _turn(self, opening: Opening) -> Reading[None]:
+        cursor, family, reasoning = self._cursor, self._family, opening.reasoning
+        expects_markup = reasoning or opening.after_reasoning or family.answer or self._tools
+        gap = (yield from cursor.spaces()) if expects_markup else ""
+        if reasoning and (opening.thinking or (yield from cursor.take(reasoning.open))):
             yield from self._reasoning(reasoning.close)
             gap = ""
-        elif after_reasoning:
-            gap = ""
-        wrapped = family.answer is not None and (yield from cursor.take(family.answer.open))
+        closer = ""
         anchored = family.anchored or self._structured
-        if not wrapped and self._tools and anchored and (yield from cursor.take(family.trigger)):
+        if family.answer and (yield from cursor.take(family.answer.open)):
+            gap, closer = "", family.answer.close
+        elif self._tools and anchored and (yield from cursor.take(family.trigger)):
             yield from self._section(gap)
             gap = ""
-        closer = family.answer.close if family.answer and wrapped else ""
         trigger = family.trigger if self._tools and not anchored else ""
-        markers = tuple(filter(None, (closer, trigger)))
+        yield from self._text_and_calls("" if opening.after_reasoning else gap, closer, trigger)
+
+    def _text_and_calls(self, gap: str, closer: str, trigger: str) -> Reading[None]:
+        if not closer and not trigger:
+            self._text(gap)
+            return (yield from self._rest())
         while True:
-            text = _Trimmed(self._text, "" if wrapped else gap)
-            marker = yield from cursor.until(markers, text)
+            text = _Trimmed(self._text, gap)
+            marker = yield from self._cursor.until(tuple(filter(None, (closer, trigger))), text)
             if not marker:
-                self._text(text.held)
-                return
-            gap = ""
+                return self._text(text.held)
             if marker == trigger:
                 yield from self._section(text.held)
+            gap = ""
 
     def _rest(self) -> Reading[None]:
         yield from self._cursor.until((), self._text)
@@ -104,7 +107,7 @@ class Parser:
         cursor.mark()
         unread = gap + family.trigger
         try:
-            if not (family.empty_list and (yield from cursor.accept("[]"))):
+            if not (family.empty_list and (yield from self._pass_empty_list())):
                 yield from cursor.expect(family.after_trigger)
                 while True:
                     yield from self._call()
@@ -112,8 +115,6 @@ class Parser:
                     unread = ""
                     if not (yield from self._another()):
                         break
-            elif not (yield from cursor.accept(family.close.removeprefix("]"))):
-                yield from self._pass_unfinished(family.close.removeprefix("]"))
             yield from cursor.spaces()
         except MalformedError:
             may_be_text = family.anchored and not self._count
@@ -121,6 +122,10 @@ class Parser:
                 self._text(unread + cursor.since_mark())
             else:
                 yield from cursor.until((), len)
+
+    def _pass_empty_list(self) -> Reading[bool]:
+        empty = self._family.open.removeprefix(self._family.trigger) + self._family.close
+        return (yield from self._cursor.accept(empty)) or (yield from self._pass_unfinished(empty))
 
     def _another(self) -> Reading[bool]:
         cursor, family = self._cursor, self._family
@@ -160,9 +165,10 @@ class Parser:
                 self._events.append(CallStart(index, call.id, call.name))
                 literals = self._literals(lambda text: self._events.append(ArgumentDelta(index, text)))
                 call = replace(call, arguments=(yield from family.arguments.read(literals, tool.parameters)))
-            elif not (yield from cursor.accept(piece)):
-                if not (call and (yield from self._pass_unfinished(piece)) and self._complete):
-                    raise MalformedError
+            elif (yield from cursor.accept(piece)):
+                continue
+            elif not (call and (yield from self._pass_unfinished(piece)) and self._complete):
+                raise MalformedError
         if call:
             self._events.append(CallEnd(index, call))
 

@@ -26,16 +26,13 @@ _FOLLOW_UP = (Message("assistant", "ProbeAnswer"), Message("user", "ProbeFollowU
 
 def detect(template: Template, variables: Mapping[str, Any]) -> Family:
     """The family whose parser reads back the template's own calls, or else the one whose fingerprints it has."""
-    for family in FAMILIES.values():
-        if family.fingerprints and all(mark in template.source for mark in family.fingerprints):
-            return family
     probe = Probe(Renderer(template, GENERIC), variables)
     for calls in (_CALLS, _CALLS[:1]):
         for as_text in (False, True):
             text = probe.exchange(Layout(arguments_as_text=as_text), calls)
             if readers := [family for family in FAMILIES.values() if _read(family, text) == list(calls)]:
                 return max(readers, key=lambda family: _fit(family, calls, text, template.source))
-    return GENERIC
+    return next((family for family in FAMILIES.values() if family.has_fingerprints_in(template.source)), GENERIC)
 
 
 class Probe:
@@ -44,24 +41,28 @@ class Probe:
         self._variables = variables
 
     def layout(self) -> Layout:
-        family = self._renderer.family
-        layout = Layout(late_system=False, calls=False, results=False)
-        layout = replace(layout, tools=_TOOL.description in self._render(layout, _QUESTION))
-        layout = replace(layout, system="ProbeSystem" in self._render(layout, _QUESTION, system="ProbeSystem"))
+        family, source = self._renderer.family, self._renderer.template.source
+        plain = Layout(late_system=False, tools=False, calls=False, results=False)
+        # A template that shows tools also teaches its own call syntax, which the generic family is not.
+        showing = [] if family is GENERIC else [replace(plain, tools=True, tools_as_text=way) for way in (False, True)]
+        layout = next((way for way in showing if _TOOL.description in self._render(way, _QUESTION)), plain)
+        # Mistral's older templates show the system text only while the user has the last word.
+        texts = (self._render(layout, _QUESTION, *rest, system="ProbeSystem") for rest in ((), _FOLLOW_UP[:1]))
+        layout = replace(layout, system=all("ProbeSystem" in text for text in texts))
         late = (_QUESTION, _FOLLOW_UP[0], Message("system", "ProbeLate"), _FOLLOW_UP[1])
         text = self._render(replace(layout, late_system=True), *late, system="ProbeSystem")
         layout = replace(layout, late_system=_in_order(text, "ProbeAnswer", "ProbeLate") and "ProbeSystem" in text)
         native = replace(layout, calls=True, results=True)
         for candidate in (native, replace(native, arguments_as_text=True)):
             text = self.exchange(candidate, _CALLS)
-            # A template may spell calls otherwise than its model does, but they must be whole and its own.
-            own = family.name == "gpt-oss" or _read(family, text) == list(_CALLS)
-            if own and _in_order(text, "Nara Park", "ProbeResult0", "ProbeResult1") and "Kobe" in text:
+            # A known template may spell calls otherwise than its model does, so long as they are whole.
+            if _shows_exchange(text) and (_read(family, text) == list(_CALLS) or family.has_fingerprints_in(source)):
                 said = self.exchange(candidate, _CALLS, "ProbeAside", _FOLLOW_UP)
                 return replace(candidate, text_with_calls="ProbeAside" in said)
-        text = self.exchange(replace(layout, results=True), _CALLS)
-        known = "tool" in self._renderer.template.source  # else it would print a role that its model never saw
-        return replace(layout, results=known and _in_order(text, "Nara Park", "ProbeResult0", "ProbeResult1"))
+        # A template that prints any role at all would show results under one that its model never saw.
+        knows_role = "tool" in source and family is not GENERIC
+        shown = knows_role and _shows_exchange(self.exchange(replace(layout, results=True), _CALLS))
+        return replace(layout, results=shown)
 
     def exchange(self, layout: Layout, calls: tuple[Call, ...], said: str = "", after: tuple[Message, ...] = ()) -> str:
         """What is rendered after the question, for a turn with `calls` and their results."""
@@ -91,6 +92,10 @@ def _fit(family: Family, calls: tuple[Call, ...], text: str, source: str) -> tup
         family.write(calls) in text,
         family.answer is None or family.answer.open in source,
     )
+
+
+def _shows_exchange(text: str) -> bool:
+    return _in_order(text, "Nara Park", "ProbeResult0", "ProbeResult1") and "Kobe" in text
 
 
 def _in_order(text: str, *marks: str) -> bool:

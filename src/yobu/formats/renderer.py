@@ -55,12 +55,16 @@ class Renderer:
             "messages": [for_template(message, layout, self.reasoning) for message in messages],
             "add_generation_prompt": True,
         }
-        if shown:
-            # SmolLM3, FireFunction and Phi-4-mini each look for the tools in a place of their own.
-            variables |= {"tools": shown, "xml_tools": shown}
-            if self.family.name in ("firefunction", "phi-4-mini"):
-                listed = variables["functions"] = json.dumps([tool["function"] for tool in shown], ensure_ascii=False)
-                if not system:
-                    variables["messages"].insert(0, {"role": "system", "content": ""})
-                variables["messages"][0]["tools"] = listed
-        return self.template.render(variables)
+        if shown and layout.tools_as_text:
+            variables["functions"] = json.dumps([tool["function"] for tool in shown], ensure_ascii=False)
+            if not system:
+                variables["messages"].insert(0, {"role": "system", "content": ""})
+            variables["messages"][0]["tools"] = variables["functions"]
+        elif shown:
+            variables |= {"tools": shown, "xml_tools": shown}  # the second is SmolLM3's name for them
+        try:
+            return self.template.render(variables)
+        except RenderError:
+            if shown:
+                raise
+            return self.template.render(variables | {"tools": []})  # some templates always loop over them

@@ -43,11 +43,15 @@ class Shape:
 
     def constants(self) -> list[Any] | None:
         """The only values allowed, if they are listed."""
-        listed = [[value] for value in self.all("const")] + self.all("enum")
-        if not listed:
+        source = next((part for part in self.parts if "const" in part or "enum" in part), None)
+        if source is None:
             return None
-        rules = [{key: part[key] for key in part if key in _SCALAR_KEYWORDS} for part in self.parts]
-        return list(filter(validator({"allOf": rules}).is_valid, listed[0]))
+        listed, keyword = ([source["const"]], "const") if "const" in source else (source["enum"], "enum")
+        rules = [
+            {key: part[key] for key in part if key in _SCALAR_KEYWORDS and not (part is source and key == keyword)}
+            for part in self.parts
+        ]
+        return list(filter(validator({"allOf": rules}).is_valid, listed))
 
     def keys(self) -> list[str]:
         """The declared keys, required ones first."""
@@ -93,6 +97,8 @@ class Resolver:
         if id(schema) in trail or len(trail) > _DEEPEST or self._steps > _MOST_STEPS:
             self.relaxed["$ref"] = None
             return [Shape()]
+        if "$id" in schema and schema is not self.root:  # references inside it start from there, not from the root
+            self.relaxed["$id"] = None
         trail = (*trail, id(schema))
         shapes = [Shape((schema,))]
         if inner := [*schema.get("allOf", ()), *([self._target(schema["$ref"])] if "$ref" in schema else [])]:

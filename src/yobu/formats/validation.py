@@ -1,6 +1,8 @@
 """The full check of a value against its original JSON Schema."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from itertools import islice
 from typing import Any
@@ -8,7 +10,7 @@ from typing import Any
 import jsonschema_rs
 
 from yobu import limits
-from yobu.errors import RequestError
+from yobu.errors import LimitError, RequestError
 from yobu.request import Schema
 
 _MOST_PROBLEMS = 8
@@ -34,12 +36,20 @@ def schema_text(schema: Any) -> str:
     try:
         text = json.dumps(schema, allow_nan=False)
     except RecursionError:
-        limits.check("levels in a schema", limits.LIMITS["levels in a schema"] + 1)
-        raise
+        raise LimitError(f"Past the limit on levels in a schema: {limits.LIMITS['levels in a schema']}.") from None
     except (TypeError, ValueError) as error:
         raise RequestError(f"A schema must be plain JSON: {error}.") from None
     limits.check("characters in a schema", len(text))
     return text
+
+
+@contextmanager
+def about_tool(name: str) -> Iterator[None]:
+    """Say which tool an error is about."""
+    try:
+        yield
+    except RequestError as error:
+        raise type(error)(f"Tool {name!r}: {error}") from None
 
 
 def depth(value: Any) -> int:

@@ -5,8 +5,9 @@ from typing import Any, TypeAlias
 
 from yobu.formats import scalars
 from yobu.formats.dialect import Dialect
-from yobu.formats.lark import NOTHING, Lark, either, plain, quote, without
+from yobu.formats.lark import NOTHING, WORD, Lark, either, plain, quote, without
 from yobu.formats.shapes import Resolver, Shape
+from yobu.formats.validation import validator
 from yobu.request import Schema
 
 # The rule for one key and its value, or None if no value fits. Given a list for a key: any key but those.
@@ -28,6 +29,7 @@ class Values:
     """The rules of one schema. A rule is None where no value fits."""
 
     def __init__(self, lark: Lark, dialect: Dialect, root: Schema, inner_call: str = "") -> None:
+        validator(root)  # from here on, the schema is known to be legal
         self.lark = lark
         self.dialect = dialect
         self.inner_call = inner_call  # the rule of a call that may stand in for an argument
@@ -85,7 +87,7 @@ class Values:
         return value and f"{self._key(key)} {plain(self.dialect.colon)} {value}"
 
     def bare_key(self, taken: list[str]) -> str:
-        return self._other_key(r"/[\w.\-]+/", taken)
+        return self._other_key(f"/{WORD}+/", taken)
 
     def raw_string(self, shape: Shape, closer: str, banned: Iterable[str]) -> str | None:
         """A string that runs up to `closer`, and so cannot contain any of `banned`."""
