@@ -7,6 +7,7 @@ from yobu.errors import ContextOverflowError, RequestError
 from yobu.formats import Format, Grammar, Prompt
 from yobu.generator import Job
 from yobu.request import Request
+from yobu.turn.guessing import guesser
 from yobu.turn.search import select_tools
 
 
@@ -37,7 +38,7 @@ def plan_from(request: Request, prompt: Prompt, format: Format, context: int) ->
         raise RequestError("The prompt is empty.")
     grammar = format.grammar(request, prompt)
     sampling = replace(request.sampling, max_tokens=min(room, request.sampling.max_tokens or room))
-    job = Job(prompt.tokens, sampling, grammar.lark, request.scope, prompt.shared)
+    job = Job(prompt.tokens, sampling, grammar.lark, request.scope, prompt.shared, guesser(request, prompt, format))
     return Plan(request, prompt, grammar, job)
 
 

@@ -1,20 +1,16 @@
 """Tool search: with a large catalogue, the model is shown only the tools that the conversation is about."""
 
 import functools
-import re
-import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from yobu.request import Request, ToolSpec
+from yobu.turn.terms import terms
 
 LARGE = 48  # tools; coding agents bring fewer, and need all of theirs
 _PER_QUESTION = 6
 _CHARACTERS_PER_TOKEN = 3
-
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-_WORD = re.compile(rf"[{_UNSPACED}]+|[A-Z]+(?![a-z])|[A-Z]?[^\W\d_A-Z{_UNSPACED}]+")
 
 
 def select_tools(request: Request, context: int) -> Request:
@@ -47,10 +43,10 @@ def _rankings(texts: tuple[str, ...], question: str, is_first: bool) -> Iterator
 
 
 def _rank(texts: tuple[str, ...], question: str, count: int) -> list[int]:
-    terms = list(dict.fromkeys(_terms(question)))
-    if not terms:
+    asked = list(dict.fromkeys(terms(question)))
+    if not asked:
         return []
-    scores = _index(texts).get_scores(terms)
+    scores = _index(texts).get_scores(asked)
     return [int(index) for index in (-scores).argsort(kind="stable")[:count] if scores[index] > 0]
 
 
@@ -59,7 +55,7 @@ def _index(texts: tuple[str, ...]) -> Any:
     import bm25s
 
     index = bm25s.BM25()
-    index.index([_terms(text) or [""] for text in texts], show_progress=False)
+    index.index([list(terms(text)) or [""] for text in texts], show_progress=False)
     return index
 
 
@@ -76,14 +72,3 @@ def _words_in(schema: Any) -> Iterator[str]:
                 yield from value
                 for inner in value.values():
                     yield from _words_in(inner)
-
-
-def _terms(text: str) -> list[str]:
-    """Japanese, Chinese and Korean go by pairs of characters; other words by their first letters, as a crude stem."""
-    terms = []
-    for word in _WORD.findall(unicodedata.normalize("NFKC", text)):
-        if re.match(f"[{_UNSPACED}]", word):
-            terms += [word[at : at + 2] for at in range(max(1, len(word) - 1))]
-        else:
-            terms.append(word.casefold().removesuffix("s")[:6])
-    return terms
