@@ -47,6 +47,7 @@ def ask(tool_model):
         result = tool_model.run(question, TOOLS, max_tokens=150)
         assert [(call.name, call.error) for call in result.calls] == [(each.__name__, None) for each in expected]
         assert result.text.strip() and result.finish == "stop"
+        assert "<tool" not in result.text and "{" not in result.text, "The answer is markup, not words."
         return result
 
     return run

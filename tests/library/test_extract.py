@@ -56,6 +56,7 @@ def test_documents_are_in_flight_together_and_come_out_in_order(echo, command, m
         ("a.CSV", "\ufeffID;Text\r\n1;x, y\r\n;\r\n\r\n2;雨"),
         ("a.csv", "sep=;\nid;text\n1;x, y\n2;雨\n"),
         ("a.csv", 'Notes of May,\n\nid,text\n1,"x, y"\n2,雨\n'),
+        ("a.csv", '# Exported today\nid,text,\n1,"x, y",\n2,雨,\n'),
         ("a.tsv", "id\ttext\n1\tx, y\n2\t雨\n"),
         ("a.jsonl", '\ufeff{"text": "x, y"}\r\n\r\n"雨"'),
     ],

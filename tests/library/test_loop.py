@@ -197,6 +197,18 @@ def test_results_that_are_not_json_are_still_shown(script, value, text):
     assert told(result) == [text]
 
 
+def test_a_result_is_read_once_and_before_the_next_call_can_change_it(script):
+    basket = []
+
+    def put(item: str):
+        basket.append(item)
+        return {"all": basket, "lazy": iter(item)}
+
+    model = script(calls(("put", {"item": "a"}), ("put", {"item": "b"})), "Ok.")
+    result = model.run("Go.", [put], on_event=lambda event: getattr(event, "text", None))
+    assert told(result) == ['{"all": ["a"], "lazy": ["a"]}', '{"all": ["a", "b"], "lazy": ["b"]}']
+
+
 def test_megabytes_are_cut_to_fit_and_say_so_while_the_caller_keeps_them_whole(script):
     huge = "雨と風 " * 2_000_000
     result = script(calls(("get", {}), ("add", {"a": 1, "b": 2})), "Rain.").run("Go.", [returning(huge), add])

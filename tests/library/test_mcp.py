@@ -89,6 +89,17 @@ def test_http_servers_get_their_headers_and_a_time_limit(script, transport, path
     assert [outcome.result for outcome in result.calls] == ["k", "Error: MCP server 'web' gave no result within 2 s."]
 
 
+def test_killing_the_command_stops_a_hung_server(tmp_path):
+    (tmp_path / "mcp.json").write_text(json.dumps(servers(a=stdio())))
+    code = f"import yobu.cli, yobu.testing; yobu.load = lambda *a, **k: yobu.testing.scripted_model({call('hang')!r})"
+    arguments = [sys.executable, "-c", f"{code}; yobu.cli.main()", "ask", "m", "Go.", "--mcp", "mcp.json", "--yes"]
+    with subprocess.Popen(arguments, cwd=tmp_path, stderr=subprocess.PIPE) as process:
+        assert b"hang()" in process.stderr.readline()
+        (server,) = psutil.Process(process.pid).children()
+        process.terminate()
+        assert (process.wait(30), server.is_running()) == (143, False)
+
+
 class Terminal(io.StringIO):
     def isatty(self):
         return True

@@ -3,10 +3,12 @@
 import os
 import sys
 from collections.abc import Sequence
-
-from cyclopts import App, Parameter
+from typing import TYPE_CHECKING
 
 from yobu.errors import YobuError
+
+if TYPE_CHECKING:
+    from cyclopts import App
 
 _COMMANDS = {
     "ask": "Answer one question, calling tools as needed.",
@@ -24,7 +26,9 @@ def _version() -> str:
     return version("yobu")
 
 
-def make_app() -> App:
+def make_app() -> "App":
+    from cyclopts import App, Parameter  # here, so that Ctrl-C during the import is quiet too
+
     app = App(
         name="yobu",
         help="Function calling for local language models.",

@@ -32,16 +32,14 @@ def ask(
         json: Print the text, the calls with their results, and the usage as one JSON object.
     """
     from yobu.cli.session import Display, open_tools
-    from yobu.tools.results import jsonable
 
     if not model:
         raise RequestError(NO_MODEL)
     if question is None and not sys.stdin.isatty():
         question = sys.stdin.read()
     if not question or not question.strip():
-        raise RequestError(
-            f'Give a model and a question: yobu ask MODEL "QUESTION".\n{NO_MODEL if " " in model else ""}'.strip()
-        )
+        hint = 'Give a model and a question: yobu ask MODEL "QUESTION".'
+        raise RequestError(f"{hint}\n{NO_MODEL}" if " " in model or not model.isascii() else hint)
     with reserved_stdout() as output, open_tools(tools) as (listed, served), loading.load(model) as loaded:
         display = Display(None if json else output, guarded=() if loop.yes else served)
         messages = [*tools.opening(), {"role": "user", "content": question}]
@@ -49,6 +47,6 @@ def ask(
         result = loaded.run(messages, listed, approve=display.approve, on_event=display.show, **keywords)
         display.finish(result)
         if json:
-            calls = [{"name": c.name, "arguments": c.arguments, "result": jsonable(c.result)} for c in result.calls]
+            calls = [{"name": c.name, "arguments": c.arguments, "result": c.data} for c in result.calls]
             summary = {"text": result.text, "calls": calls, "usage": asdict(result.usage), "finish": result.finish}
             print(json_line(summary), file=output)

@@ -90,7 +90,8 @@ def _table(name: str, text: str, field: str | None) -> Iterator[Document]:
                 source, error=f"The row has {len(row)} cells, but the header has {len(keys)}: {', '.join(keys)}."
             )
         elif any(row):
-            yield _document(source, dict(zip(keys, row, strict=False)), field)
+            cells = zip(header, keys, row, strict=False)
+            yield _document(source, {key: cell for heading, key, cell in cells if heading or cell}, field)
 
 
 def _rows(text: str, separator: str) -> Iterator[Row]:
@@ -106,7 +107,7 @@ def _rows(text: str, separator: str) -> Iterator[Row]:
 
 
 def _from_header(rows: Iterator[Row]) -> tuple[list[str], Iterator[Row]]:
-    """The header and the rows below it. Above it may be Excel's `sep=` line, and titles set off by an empty row."""
+    """The header and the rows below. Above may be Excel's `sep=`, comments, and titles set off by an empty row."""
     top = list(islice(rows, _TOP_ROWS))
     filled = [sum(map(bool, row)) if isinstance(row, list) else 0 for _, row in top]
     first = next((at for at, (_, row) in enumerate(top) if filled[at] and not row[0].lower().startswith("sep=")), None)
@@ -114,7 +115,7 @@ def _from_header(rows: Iterator[Row]) -> tuple[list[str], Iterator[Row]]:
         return [], chain(top, rows)
     wide = next((at for at in range(first, len(top)) if filled[at] > 1), first)
     # A lone cell is otherwise the header of a single column. Spreadsheets pad a title to the table's width.
-    if wide > first and (not filled[wide - 1] or len(top[first][1]) > 1):
+    if wide > first and (not filled[wide - 1] or len(top[first][1]) > 1 or top[first][1][0].startswith("#")):
         first = wide
     return list(top[first][1]), chain(top[first + 1 :], rows)
 

@@ -16,7 +16,6 @@ from yobu.tools.execution import Outcome
 from yobu.tools.files import load_tools
 from yobu.tools.functions import Tool
 from yobu.tools.loop import Result
-from yobu.tools.results import result_text
 
 _PREVIEW = 300
 _ENDINGS = {
@@ -89,10 +88,12 @@ class Display:
             case Reasoning(text):
                 self._begin("reasoning")
                 note(text, end="")
-            case Done():
+            case Done(reply):
                 self._begin(None)
+                if reply.dropped_messages:
+                    note(f"The {reply.dropped_messages} oldest messages did not fit, and were left out.")
             case Outcome():
-                text = result_text(event.result)
+                text = event.text
                 more = f"… ({len(text):,} characters)" if len(text) > _PREVIEW else ""
                 note(f"← {' '.join(text[:_PREVIEW].split())}{more}", "red" if event.error else "dim")
 

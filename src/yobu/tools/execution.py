@@ -3,8 +3,9 @@
 import asyncio
 import contextvars
 import inspect
+import json
 import threading
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -23,6 +24,11 @@ class Outcome(Call):
 
     result: Any = None  # the tool's own value, whole; after a failure, the message that the model was given
     error: BaseException | None = field(default=None, compare=False)
+    data: Any = field(default=None, repr=False)  # `result` as JSON, taken at once: a later call may change the value
+
+    @property
+    def text(self) -> str:
+        return self.data if isinstance(self.data, str) else json.dumps(self.data, ensure_ascii=False)
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,7 @@ class Executor:
         async def substitute(value: Any) -> Any:
             if isinstance(value, Call):
                 outcome = await run(value, inner=True)
-                return None if outcome.error else jsonable(outcome.result)
+                return None if outcome.error else outcome.data
             if isinstance(value, dict):
                 return {key: await substitute(item) for key, item in value.items()}
             return [await substitute(item) for item in value] if isinstance(value, list) else value
@@ -88,10 +94,14 @@ class Executor:
     async def _invoke(self, call: Call) -> Outcome:
         invoke = self.tools[call.name].invoke
         assert invoke, "the loop refuses tools that cannot be run"
+
+        def work() -> Any:
+            result = invoke(call.arguments)
+            return list(result) if isinstance(result, Iterator) else result  # a generator has not yet done its work
+
         try:
-            if bridge.is_blocking() and self.timeout is None:
-                return _success(call, await _settled(invoke(call.arguments)))
-            return _success(call, await bridge.settle(self._apart(lambda: invoke(call.arguments))))
+            here = bridge.is_blocking() and self.timeout is None
+            return _success(call, await (_settled(work()) if here else bridge.settle(self._apart(work))))
         except (Exception, SystemExit) as error:
             return _failure(call, error)
 
@@ -129,9 +139,9 @@ async def _settled(value: Any) -> Any:
 
 
 def _success(call: Call, result: Any) -> Outcome:
-    return Outcome(call.name, call.arguments, call.id, call.confidence, result)
+    return Outcome(call.name, call.arguments, call.id, call.confidence, result, None, jsonable(result))
 
 
 def _failure(call: Call, error: BaseException) -> Outcome:
     message = f"Error: {error if isinstance(error, ToolError) else explain(error)}"
-    return Outcome(call.name, call.arguments, call.id, call.confidence, message, error)
+    return Outcome(call.name, call.arguments, call.id, call.confidence, message, error, jsonable(message))

@@ -11,7 +11,6 @@ from yobu.events import Reply, Usage
 from yobu.messages import Message
 from yobu.request import Request
 from yobu.tools.execution import Executor, Outcome
-from yobu.tools.results import result_text
 
 Ending: TypeAlias = Literal["stop", "length", "max_steps", "repeats"]
 
@@ -44,7 +43,7 @@ async def run_loop(
         step = await executor.execute(reply.calls)
         outcomes += step
         steps += 1
-        texts = await bridge.offload(list, (result_text(outcome.result) for outcome in step))
+        texts = [outcome.text for outcome in step]
         if progress.repeats(step, texts) >= max_repeats:
             ending = "repeats"
         elif steps >= max_steps:

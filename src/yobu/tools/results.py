@@ -22,11 +22,6 @@ def jsonable(value: Any) -> Any:
         return _printed(value)
 
 
-def result_text(value: Any) -> str:
-    plain = jsonable(value)
-    return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
-
-
 def fit(texts: Sequence[str], room: int, vocabulary: Vocabulary) -> list[str]:
     """The texts in `room` tokens. Short ones stay whole; long ones share what is left, and say that they were cut."""
     fitted = list(texts)

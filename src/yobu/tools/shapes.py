@@ -17,6 +17,8 @@ from yobu.errors import RequestError
 from yobu.formats.validation import validator
 from yobu.request import Schema
 
+_FIRST = ("type", "description", "properties", "required")  # as people write them; Pydantic sorts keys
+_NOISE = ("title", "discriminator")
 _HOLDS_ONE = ("items", "additionalProperties", "propertyNames", "contains", "not")
 _HOLDS_LIST = ("anyOf", "oneOf", "allOf", "prefixItems")
 _HOLDS_NAMED = ("properties", "patternProperties")
@@ -87,7 +89,7 @@ def _tidy(root: Schema) -> Schema:
         if not isinstance(schema, dict):
             return schema
         inner = functools.partial(tidy, within=within)
-        result = {key: value for key, value in schema.items() if key not in ("title", "discriminator")}
+        result = {key: schema[key] for key in (*_FIRST, *schema) if key in schema and key not in _NOISE}
         if isinstance(result.get("default"), float) and not math.isfinite(result["default"]):
             del result["default"]
         result |= {key: inner(result[key]) for key in _HOLDS_ONE if key in result}
