@@ -11,7 +11,7 @@ SCRIPTS = {
     "overcall-thanks": "You are welcome.",
     "think-rehearsal": f"<think>\n{call('open_valve', bed='south')} No.\n</think>\n\n{call('open_valve', bed='north')}",
     "think-then-call": f"<think>\nThe north bed is dry.\n</think>\n\n{call('open_valve', bed='north')}",
-    "think-small-budget": "<think>\n" + "Which order is best? " * 50,
+    "think-small-budget": "<think>\n" + "Hmm..." * 200,
     "loop-duplicate-calls": "\n".join([call("ring_bell")] * 100),
     "stream-indices": "\n".join(call("open_valve", bed=bed) for bed in ("north", "south", "east")),
 }
@@ -24,7 +24,9 @@ def test_on_real_weights(serve, small_model, case):
 
 @pytest.mark.parametrize("name", SCRIPTS)
 def test_on_a_script(serve, name):
-    check(serve(SCRIPTS[name], **THINKING if name.startswith("think") else {}).http, BY_ID[name])
+    after_reasoning = call("open_valve", bed="east")  # where the budget ends the first reply
+    served = serve(SCRIPTS[name], after_reasoning, **THINKING if name.startswith("think") else {})
+    check(served.http, BY_ID[name])
 
 
 def test_every_case_is_checked():

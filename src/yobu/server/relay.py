@@ -139,6 +139,6 @@ class Relay:
 def _skipped(visit: Visit) -> dict[str, str]:
     """The names are the client's own text, so they are escaped, and cut to a size that every client reads."""
     names = list(dict.fromkeys(visit.skipped))
-    listed = [quote(name[:100], safe=":")[:100] for name in names[:30]]
+    listed = [quote(name[:100], safe=":")[:100] or "(empty)" for name in names[:30]]
     more = [f"+{len(names) - len(listed)}"] if len(names) > len(listed) else []
     return {SKIPPED_HEADER: ", ".join(listed + more)} if names else {}
