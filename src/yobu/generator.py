@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, Protocol, TypeAlias
 
 from yobu.events import Token
-from yobu.request import Sampling
+from yobu.request import Sampling, Schema
 
 # Both are given the reply's text so far. They need logits, so only a local generator uses them.
 Guess: TypeAlias = Callable[[str], Iterable[tuple[str, float]]]  # ways that it may go on, each with its chance
@@ -21,6 +21,8 @@ class Job:
     shared: int = 0  # how many of the prompt's tokens later conversations will begin with, too
     guess: Guess | None = None  # changes only the speed
     nudge: Nudge | None = None
+    # The same reply for an upstream that takes no Lark: given this job, its plain completions, and if it takes GBNF.
+    stages: "Callable[[Job, Complete, bool], Generation] | None" = None
 
 
 @dataclass(frozen=True)
@@ -37,6 +39,9 @@ class Generation(Protocol):
 
     def cancel(self) -> None:
         """Free the work at once. Harmless after the last chunk."""
+
+
+Complete: TypeAlias = Callable[[Job, Schema | str | None], Generation]  # under a JSON Schema, GBNF, or nothing
 
 
 class Generator(Protocol):

@@ -2,12 +2,12 @@
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from yobu.decoding import Scheduler
 from yobu.engines import checkpoint, hub
@@ -15,7 +15,12 @@ from yobu.engines.engine import Loaded
 from yobu.engines.extras import require_extra
 from yobu.errors import LoadError
 from yobu.formats import Format
+from yobu.formats.stages import StagedFormat
 from yobu.model import Model
+from yobu.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from yobu.engines.remote import Remote
 
 # The options that only some engines can honour.
 _HONOURED = {
@@ -69,15 +74,27 @@ def load(
     if not names or not all(names):
         raise LoadError("Name a model: a hub id, a folder, a GGUF file or an upstream's URL.")
     options = _Options(
-        context, engine, revision, tokenizer and os.fspath(tokenizer), threads, gpu_layers,
+        context, engine, revision, os.fspath(tokenizer) if tokenizer else None, threads, gpu_layers,
         None if dtype == "auto" else dtype, trust_remote_code, upstream_key, progress,
     )  # fmt: skip
-    template = _read_template(chat_template) if chat_template else None
-    make_format = partial(Format, family=format, variables=template_variables)
+    template, variables = _read_template(chat_template) if chat_template else None, template_variables
+    if all(map(_URL.match, names)):
+        remote = _connect(names, options, max_queue)
+        name, template = remote.upstream.model, template or remote.template
+        if not template and not format:
+            remote.close()
+            raise LoadError(
+                f"{remote.upstream.kind} does not tell {name}'s chat template. "
+                "Name the model's hub id with --tokenizer, or a Jinja file with --chat-template."
+            )
+        make = Format if remote.takes_lark else StagedFormat
+        return Model(name, make(remote.vocabulary, template, family=format, name=name, variables=variables), remote)
     if len(names) > 1:
         raise LoadError("Name one model. Only the URLs of an upstream's replicas can be listed together.")
     loaded = _open_local(names[0], options)
-    model_format = make_format(loaded.vocabulary, template or loaded.template, name=names[0])
+    model_format = Format(
+        loaded.vocabulary, template or loaded.template, family=format, name=names[0], variables=variables
+    )
     scheduler = Scheduler(loaded.engine, loaded.vocabulary, disk_cache=disk_cache, max_queue=max_queue)
     return Model(names[0], model_format, scheduler)
 
@@ -116,6 +133,18 @@ def _read_template(template: str | os.PathLike[str]) -> str:
     return str(template) if is_source else checkpoint.read_text(Path(template).expanduser())
 
 
+def _connect(urls: list[str], options: _Options, max_queue: int) -> "Remote":
+    from yobu.engines.remote import Remote
+
+    def read_tokenizer(source: str) -> tuple[Vocabulary, str | None]:
+        folder = _tokenizer_folder(source, options, options.revision)
+        return checkpoint.read_vocabulary(folder, None, options.trust_remote_code), checkpoint.read_template(folder)
+
+    options.check("upstream")
+    key, tokenizer = options.upstream_key, options.tokenizer
+    return Remote(urls, read_tokenizer, key=key, tokenizer=tokenizer, context=options.context, max_queue=max_queue)
+
+
 def _open_local(name: str, options: _Options) -> Loaded:
     path = Path(name).expanduser()
     source, quant = name, None
@@ -125,49 +154,64 @@ def _open_local(name: str, options: _Options) -> Loaded:
     elif labelled := re.fullmatch(r"(.{2,}):([^:\\]+)", name):
         source, quant = labelled.groups()
     if os.path.isfile(path) and path.suffix.lower() not in (".safetensors", ".bin", ".json"):
-        return _open_gguf(path, options)  # whatever its name: Ollama's files have no extension
+        _settle_engine(None, options)  # a GGUF, whatever its name: Ollama's files have no extension
+        return _open_gguf(path, options)
 
-    def choose(names: Any) -> list[str]:
+    def choose(names: Collection[str]) -> list[str]:
         if quant or options.engine == "gguf":
-            chosen = hub.gguf_files(names, quant)
-        else:
-            chosen = hub.model_files(names, code=options.trust_remote_code, tokenizer=not options.tokenizer)
-        if hub.is_gguf(chosen[0]):  # say so before a long download, not after it
-            require_extra("gguf", "It is a GGUF.")
-        return chosen
+            return hub.gguf_files(names, quant)
+        return hub.model_files(names, code=options.trust_remote_code, tokenizer=not options.tokenizer)
 
+    # The configuration comes first, so that a missing extra or a wrong option is reported before a long download.
+    config = hub.fetch(source, lambda names: [*{"config.json"} & {*choose(names)}], options.revision, progress=False)
+    _settle_engine(config[0].parent if config else None, options, has_weights=False)
     weights = hub.fetch(source, choose, options.revision, options.progress)[0]
-    return _open_gguf(weights, options) if hub.is_gguf(weights.name) else _open_checkpoint(weights.parent, options)
+    return _open_checkpoint(weights.parent, options) if config else _open_gguf(weights, options)
+
+
+def _settle_engine(folder: Path | None, options: _Options, has_weights: bool = True) -> str:
+    """The engine for a checkpoint, or with no folder for a GGUF. It is installed and honours the options."""
+    if folder is None:
+        engine, reason = "gguf", "This model is a GGUF."
+    elif options.engine == "transformers":
+        engine, reason = "transformers", "The transformers engine was asked for."
+    else:
+        objection = _onnx_objection(folder, has_weights)
+        engine, reason = "transformers" if objection else "onnx", f"The onnx engine cannot run this model: {objection}."
+    if options.engine not in (None, engine):
+        raise LoadError(f"{reason} Leave engine out, and it runs on {engine}.")
+    options.check(engine)
+    if engine != "onnx":
+        require_extra(engine, reason)
+    return engine
+
+
+def _onnx_objection(folder: Path, has_weights: bool) -> str | None:
+    from yobu.engines import onnx
+    from yobu.engines.onnx.shape import Shape, UnsupportedError
+
+    checkpoint.read_config(folder)  # a damaged one is named as such, not taken for an unknown architecture
+    try:
+        Shape.read(folder)
+    except UnsupportedError as error:
+        return str(error)
+    return onnx.unsupported(folder) if has_weights else None
 
 
 def _open_gguf(path: Path, options: _Options) -> Loaded:
-    if options.engine not in (None, "gguf"):
-        raise LoadError(f"The {options.engine} engine cannot run a GGUF. Leave engine out.")
-    options.check("gguf")
-    require_extra("gguf", f"{path.name} is a GGUF.")
     from yobu.engines import llamacpp
 
     return llamacpp.open_gguf(path, context=options.context, threads=options.threads, gpu_layers=options.gpu_layers)
 
 
 def _open_checkpoint(folder: Path, options: _Options) -> Loaded:
-    from yobu.engines import onnx
-
-    checkpoint.read_config(folder)  # a damaged one is named as such, not taken for an unknown architecture
-    if options.engine == "transformers":
-        reason = "The transformers engine was asked for."
-    else:
-        reason = onnx.unsupported(folder) or ""
-        reason = reason and f"The onnx engine cannot run this model: {reason}."
-    if reason and options.engine == "onnx":
-        raise LoadError(reason)
-    options.check("transformers" if reason else "onnx")
-    if reason:
-        require_extra("transformers", reason if options.engine else f"{reason} It can run on transformers.")
+    if _settle_engine(folder, options) == "transformers":
         from yobu.engines import transformers
 
         open_model = partial(transformers.open_model, dtype=options.dtype, trust_remote_code=options.trust_remote_code)
     else:
+        from yobu.engines import onnx
+
         open_model = partial(onnx.open_model)
     text = _tokenizer_folder(options.tokenizer, options) if options.tokenizer else folder
     with ThreadPoolExecutor(1) as pool:  # the vocabulary is built while the weights are read

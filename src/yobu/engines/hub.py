@@ -44,19 +44,21 @@ def model_files(names: Collection[str], code: bool = False, tokenizer: bool = Tr
         if weights and "config.json" in names:
             index = [] if weights == [f"{stem}.{suffix}"] else [f"{stem}.{suffix}.index.json"]
             return _shards(weights[0]) + index + text_files(names, code, tokenizer)
-    return gguf_files(names, None)
+    if not any(map(is_gguf, names)):
+        raise LoadError("It has neither a config.json with weights nor a GGUF.")
+    return gguf_files(names)
 
 
 def is_gguf(name: str) -> bool:
     return name.lower().endswith(".gguf")
 
 
-def gguf_files(names: Collection[str], quant: str | None) -> list[str]:
+def gguf_files(names: Collection[str], quant: str | None = None) -> list[str]:
     """The parts of the GGUF that `quant` names: a quantisation in any letter case, or a file name."""
     ggufs = [name for name in sorted(names) if is_gguf(name) and "mmproj" not in name.lower()]
     models = {_SHARD.sub("", name): name for name in ggufs}
     if not models:
-        raise LoadError("It has no GGUF file." if quant else "It has neither a config.json with weights nor a GGUF.")
+        raise LoadError("It has no GGUF file.")
     for wanted in [quant] if quant else DEFAULT_QUANTS:
         label = re.compile(rf"(^|[-._/]){re.escape(wanted)}($|[-./])", re.IGNORECASE)
         if found := [name for name in models if label.search(name)]:
@@ -149,6 +151,8 @@ def _download(repo: str, store: Path, choose: Choose, revision: str | None, prog
     store.mkdir(parents=True, exist_ok=True)
     if needed > (free := shutil.disk_usage(store).free):
         raise OSError(errno.ENOSPC, f"it needs {needed / 1e9:.1f} GB, but only {free / 1e9:.1f} GB is free")
+    if not names:
+        return []
     with nullcontext() if progress and needed else disable_progress_bars():
         snapshot = Path(snapshot_download(repo, revision=revision, allow_patterns=list(map(glob.escape, names))))
     paths = [snapshot / name for name in names]

@@ -69,9 +69,8 @@ def _read_model(folder: Path, settings: dict[str, Any], context: int | None, dty
     config = transformers.AutoConfig.from_pretrained(folder, **source)
     config._attn_implementation = None  # config.json may name a kernel on the hub here
     _settle_long_rope(config.get_text_config(decoder=True), context or DEFAULT_CONTEXT)
-    model, report = transformers.AutoModelForCausalLM.from_pretrained(
-        folder, config=config, output_loading_info=True, **source, **options
-    )
+    loader: Any = transformers.AutoModelForCausalLM
+    model, report = loader.from_pretrained(folder, config=config, output_loading_info=True, **source, **options)
     if missing := sorted(report["missing_keys"]):  # transformers has filled these with random numbers
         raise LoadError(f"The weights in {folder} are incomplete: there is no {missing[0]}.")
     return model.to(device) if device and "device_map" not in options else model

@@ -2,9 +2,11 @@
 
 from bisect import bisect_left
 from dataclasses import dataclass, replace
+from functools import partial
 
 from yobu.errors import ContextOverflowError, RequestError
 from yobu.formats import Format, Grammar, Prompt
+from yobu.formats.stages import Stages
 from yobu.generator import Job
 from yobu.request import Request
 from yobu.turn.guessing import guesser
@@ -39,7 +41,7 @@ def plan_from(request: Request, prompt: Prompt, format: Format, context: int) ->
     grammar = format.grammar(request, prompt)
     sampling = replace(request.sampling, max_tokens=min(room, request.sampling.max_tokens or room))
     job = Job(prompt.tokens, sampling, grammar.lark, request.scope, prompt.shared, guesser(request, prompt, format))
-    return Plan(request, prompt, grammar, job)
+    return Plan(request, prompt, grammar, replace(job, stages=partial(Stages, format, request, prompt)))
 
 
 def _without_oldest(request: Request, format: Format, context: int) -> Request:

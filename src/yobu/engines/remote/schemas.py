@@ -1,0 +1,63 @@
+"""Schemas in forms that an upstream's own converter can take. Whatever is left out here, validation still checks."""
+
+import re
+from typing import Any
+
+from yobu.request import Schema
+
+# llama.cpp unrolls a bound into that many rules, and a grammar that it cannot build kills Ollama's runner.
+_MOST_REPEATS = 100
+_BOUNDS = ("minLength", "maxLength", "minItems", "maxItems")
+_STRUCTURE = (
+    "type",
+    "properties",
+    "required",
+    "items",
+    "enum",
+    "const",
+    "anyOf",
+    "oneOf",
+    "$ref",
+    "$defs",
+    "definitions",
+)
+_BY_NAME = ("properties", "$defs", "definitions", "patternProperties")
+_DATA = ("enum", "const", "default", "examples", "required")
+_CLASSES = {"\\d": "0-9", "\\w": "a-zA-Z0-9_"}
+
+
+def ever_looser(schema: Schema) -> list[Schema]:
+    """To be tried in turn: all that is safe to send, then its structure, then its type."""
+    forms = [_pruned(schema, False), _pruned(schema, True), {"type": schema.get("type", "object")}]
+    return [form for index, form in enumerate(forms) if form not in forms[:index]]
+
+
+def _pruned(schema: Any, bare: bool) -> Any:
+    if isinstance(schema, list):
+        return [_pruned(item, bare) for item in schema]
+    if not isinstance(schema, dict):
+        return schema
+    kept: Schema = {}
+    for keyword, value in schema.items():
+        if (bare and keyword not in _STRUCTURE) or (keyword in _BOUNDS and value > _MOST_REPEATS):
+            continue
+        if keyword in _BY_NAME:
+            kept[keyword] = {name: _pruned(inner, bare) for name, inner in value.items()}
+        elif keyword != "pattern":
+            kept[keyword] = value if keyword in _DATA or keyword.startswith("x-") else _pruned(value, bare)
+        elif pattern := _plain_pattern(value):
+            kept[keyword] = pattern
+    return kept
+
+
+def _plain_pattern(pattern: str) -> str | None:
+    """The pattern in the few signs that every converter knows, if it can be written in them."""
+
+    def spelled_out(match: re.Match[str]) -> str:
+        if match[0].startswith("["):
+            return re.sub(r"\\.", lambda escape: _CLASSES.get(escape[0], escape[0]), match[0])
+        return f"[{_CLASSES[match[0]]}]" if match[0] in _CLASSES else "(" if match[0] == "(?:" else match[0]
+
+    pattern = re.sub(r"\[(?:\\.|[^\]\\])*\]|\\.|\(\?:", spelled_out, pattern)
+    exotic = re.search(r"\\[^.+*?(){}|]|\(\?|[{,]\d{3}|[*+?}]\?", pattern)
+    return pattern if pattern.startswith("^") and pattern.endswith("$") and not exotic else None
