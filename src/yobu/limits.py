@@ -15,6 +15,7 @@ LIMITS = {
     "characters in a template": 200_000,
     "characters that a template makes": 32_000_000,
     "milliseconds to render a template": 1_500,
+    "tool namespace characters": 256,
     "request body bytes": 16 * 2**20,
     "request body nesting": 200,  # that of the JSON reader
 }
