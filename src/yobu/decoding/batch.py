@@ -9,6 +9,7 @@ from yobu.decoding.sequence import Sequence
 from yobu.engines.engine import Engine, Logits, Span
 
 _MAX_DRAFT = 64
+_MAX_PACE = 5  # one lucky pass says little of the next
 
 
 @dataclass
@@ -35,7 +36,7 @@ def plan_pass(running: list[Sequence], engine: Engine, cost: PassCost) -> list[W
     """Replies in progress go first, and prompts fill what is left, so a long prompt never stops the others."""
     batch = []
     left = engine.max_batch
-    floor = cost.floor(sum(sequence.pace for sequence in running))
+    floor = cost.floor(sum(min(sequence.pace, _MAX_PACE) for sequence in running))
     for sequence in sorted(running, key=lambda sequence: sequence.read < len(sequence.job.prompt)):
         stops = [len(sequence.tokens), sequence.read + left]
         if not engine.cuts_anywhere and sequence.read < sequence.job.shared:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -19,7 +19,7 @@ class Expected:
     """One right call."""
 
     name: str
-    accepts: dict[str, Callable[[Any], bool]]  # every argument that it may have
+    accepts: Mapping[str, Callable[[Any], bool]]  # every argument that it may have
     needed: frozenset[str]  # those that it must have
 
 

@@ -55,7 +55,7 @@ class Reader:
         for token, text in _pieces(chunk):
             count += token is not None
             self._tokens += token is not None
-            self._gate.weigh(token and token.logprob)
+            self._gate.weigh(token.logprob if token else None)
             self._written.append(text)
             parsed = self._parser.feed(text)
             self._reasoning_tokens += any(isinstance(event, Reasoning) for event in parsed)

@@ -51,7 +51,7 @@ class OnnxEngine(Engine):
             wanted += [row + index for index in span.wanted]
             grown[span.sequence] = np.concatenate([past, np.arange(top + row, top + end)])
             row = end
-        inputs = {
+        inputs: dict[str, np.ndarray] = {
             "last_cell": np.array([total - 1], np.int32),
             "cells": np.array(total, np.int32),
             "positions": positions[None],

@@ -84,7 +84,7 @@ class Shape:
             kv_heads=config.get("num_key_value_heads") or heads,
             head_size=head_size,
             vocabulary=config["vocab_size"],
-            context=min(config["max_position_embeddings"], window or math.inf),
+            context=min(filter(None, [config["max_position_embeddings"], window])),
             epsilon=config.get("rms_norm_eps", 1e-6),
             rope=rope,
             rotary_layers=tuple(map(bool, rotary)),

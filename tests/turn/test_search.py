@@ -1,0 +1,45 @@
+import pytest
+
+from yobu.testing import scripted_model
+
+SPECIAL = {
+    "getWeatherForecast": "Temperature and rain.",
+    "reserve": "レストランの席を予約する",
+    "translate": "把文章翻译成英文",
+    "parcel": "택배 배송 상태를 조회합니다",
+}
+FILLER = {f"routine_{n}": f"Maintenance job on unit{n}." for n in range(196)}
+TOOLS = [{"name": name, "description": text} for name, text in (FILLER | SPECIAL).items()]
+
+
+def shown(messages, **options):
+    return scripted_model("Fine.", context=40_000).chat(messages, tools=TOOLS, max_tokens=8, **options).tools_shown
+
+
+@pytest.mark.parametrize(
+    ("question", "name"),
+    [
+        ("What are the weather forecasts?", "getWeatherForecast"),
+        ("今夜の席を予約したい", "reserve"),
+        ("请翻译这句话", "translate"),
+        ("제 택배가 어디에 있나요", "parcel"),
+    ],
+)
+def test_the_tool_that_matters_is_found(question, name):
+    assert shown(question) == (name,)
+
+
+def test_the_selection_only_grows_at_its_end_and_keeps_used_and_named_tools():
+    call = {"id": "1", "function": {"name": "routine_7", "arguments": "{}"}}
+    messages = [
+        {"role": "user", "content": "请翻译这句话"},
+        {"role": "assistant", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": "done"},
+        {"role": "user", "content": "And the weather?"},
+    ]
+    assert shown(messages[:3]) == ("translate", "routine_7")
+    assert shown(messages, tool_choice="parcel") == ("translate", "routine_7", "getWeatherForecast", "parcel")
+
+
+def test_every_tool_is_shown_when_search_is_off_or_has_nothing_to_go_by():
+    assert len(shown("The weather?", tool_search=False)) == len(shown("Quel temps fait-il ?")) == 200
