@@ -131,8 +131,29 @@ def test_nesting_is_refused_at_the_stated_depth(serve):
         )
 
     assert post(limit).status_code == 200
-    for depth in (limit + 1, 1_000_000):
+    for depth in (limit + 1, 100_000):
         assert "request body nesting" in CHAT.message(post(depth).json())
+
+
+@each_dialect
+def test_too_many_entries_are_refused_before_any_is_read(serve, dialect):
+    http = serve().http
+    for name, limit in {"input" if dialect is RESPONSES else "messages": "messages", "tools": "tools"}.items():
+        refusal = dialect.post(http, **{name: [None] * (LIMITS[limit] + 1)})
+        assert f"limit on {limit}" in dialect.message(refusal.json())
+
+
+def test_what_would_take_long_to_read_is_refused_unread(serve):
+    served, text = serve(), "a" * 1_000_001
+    assert "commas and brackets" in CHAT.post(served.http, x=[0] * 500_000).text
+    for path, body in [
+        (CHAT.path, {"messages": [{"role": "user", "content": text}]}),
+        (CHAT.path, {"messages": QUESTION, "tools": [{"name": "f", "description": text}]}),
+        ("/v1/messages/count_tokens", {"messages": QUESTION, "system": text}),
+        ("/generate", {"inputs": text}),
+        (CHAT.path, {"messages": [{"role": "assistant", "tool_calls": [{"name": "f"}] * 20_000}, *QUESTION]}),
+    ]:
+        assert "characters in a conversation" in served.http.post(path, json=body).text
 
 
 def test_a_large_body_is_answered(serve):

@@ -206,6 +206,29 @@ def test_raw_prompts_reach_the_model_as_they_are(serve):
     assert served.prompts == [prompt] * 5
 
 
+@pytest.mark.parametrize("stop", [[], ["大阪 x"], ["阪 b"]])
+def test_tgi_gives_each_token_its_own_text(serve, stop):
+    served, text = serve("go to 大阪 by rail"), "go to 大阪 by rail"
+    body = {"inputs": f"Repeat: {text}. Again: ", "parameters": {"details": True, "stop": stop}}  # so it is drafted
+    whole = served.http.post("/generate", json=body).json()
+    tokens = [line["token"] for line in frames(served.http.post("/generate_stream", json=body))]
+    assert tokens == whole["details"]["tokens"] and len(tokens) == whole["details"]["generated_tokens"]
+    assert (
+        "".join(token["text"] for token in tokens)
+        == whole["generated_text"]
+        == ("go to 大" if "阪 b" in stop else text)
+    )
+    assert [token["text"] for token in tokens[:9]] == [*"go to ", "", "", "大"]
+    assert [token["id"] for token in tokens[:5]] == served.model.format.vocabulary.encode("go to")
+
+
+def test_an_item_stands_in_a_conversation_only_once(serve):
+    http = serve("Hi").http
+    reference = {"id": RESPONSES.post(http).json()["output"][0]["id"]}
+    assert RESPONSES.post(http, input=[reference, *QUESTION]).status_code == 200
+    assert "twice" in RESPONSES.post(http, input=[reference, reference, *QUESTION]).text
+
+
 def test_what_codex_sends(serve):
     patch = "*** Begin Patch\n*** End Patch"
     served = serve(f"{call('mcp__sky__get_weather', city='A')}\n{call('apply_patch', input=patch)}", "Done.")

@@ -52,7 +52,10 @@ class Handler:
         raw = await wire.read_body(request, self.site.settings.patience)
 
         def translate() -> Any:
-            return answer(visit, body_type.model_validate(wire.parse(raw)))
+            result = answer(visit, body_type.model_validate(wire.parse(raw)))
+            if isinstance(result, Exchange):
+                self.site.admit(result.request)
+            return result
 
         result = await asyncio.to_thread(translate) if len(raw) > _LARGE_BODY else translate()
         return await result if inspect.isawaitable(result) else result

@@ -35,6 +35,7 @@ async def read_body(request: Request, patience: float) -> bytes:
 
 def parse(body: bytes) -> Any:
     """Whatever the Content-Type says: `curl -d` calls JSON a form."""
+    limits.check("request body commas and brackets", sum(map(body.count, b",[{")))  # reading costs by the value
     try:
         return from_json(body.removeprefix(codecs.BOM_UTF8), allow_inf_nan=False)
     except ValueError as error:

@@ -37,8 +37,6 @@ _ERROR_TYPES = {
     429: "rate_limit_error",
     500: "api_error",
 }
-# A stream opens before the cache is consulted, so the counts come at its end, where clients read them too.
-_NO_USAGE_YET = {"input_tokens": 0, "output_tokens": 0}
 
 
 class AnthropicToolChoice(Body):
@@ -74,19 +72,13 @@ def _read(visit: Visit, body: MessagesBody) -> Request:
     body.review(visit)
     body.output_config.review(visit, "output_config.")
     system = [Message("system", content_text(body.system))] if body.system else []
-    hosted = [tool for tool in body.tools if tool.get("type") not in (None, "custom") and "input_schema" not in tool]
-    visit.skipped.extend(f"tool:{tool['type']}" for tool in hosted)
     output, choice = body.output_config.format or body.output_format, body.tool_choice
     budget = {} if body.thinking.budget_tokens is None else {"reasoning_budget": body.thinking.budget_tokens}
     return body.turn(
         visit,
         [*system, *(part for message in body.messages for part in _read_message(message))],
         body.thinking.type != "disabled" if body.thinking.type else None,
-        tools=tuple(
-            ToolSpec.from_dict(tool)
-            for tool in body.tools
-            if tool.get("type") in (None, "custom") or "input_schema" in tool
-        ),
+        tools=tuple(_read_tools(body.tools, visit)),
         choice="required" if choice.type in ("any", "tool") else choice.type,
         allowed=(choice.name,) if choice.type == "tool" else None,
         parallel=not choice.disable_parallel_tool_use,
@@ -94,6 +86,14 @@ def _read(visit: Visit, body: MessagesBody) -> Request:
         sampling=body.sampling(visit, body.max_tokens),
         **budget,
     )
+
+
+def _read_tools(tools: list[Json], visit: Visit) -> Iterator[ToolSpec]:
+    for tool in tools:
+        if tool.get("type") in (None, "custom") or "input_schema" in tool:
+            yield ToolSpec.from_dict(tool)
+        else:  # one of Anthropic's own, which comes with no schema
+            visit.skipped.append(f"tool:{tool['type']}")
 
 
 def _read_message(message: Json) -> Iterator[Message]:
@@ -153,8 +153,10 @@ class Messages(Exchange):
 
     def encode(self, event: Event) -> Iterator[Frame]:
         match event:
-            case Start():
-                empty: Json = {"content": [], "stop_reason": None, "stop_sequence": None, "usage": _NO_USAGE_YET}
+            case Start(prompt_tokens=prompt):
+                # The cache has not been consulted yet. The counts at the stream's end replace these.
+                usage = {"input_tokens": len(prompt), "output_tokens": 0}
+                empty: Json = {"content": [], "stop_reason": None, "stop_sequence": None, "usage": usage}
                 yield {"type": "message_start", "message": self.head | empty}
             case Text(text):
                 yield from self._write({"type": "text", "text": ""}, text)
@@ -219,7 +221,7 @@ async def count_tokens(visit: Visit, body: MessagesBody) -> Json:
 
     def count() -> int:
         try:
-            return len(plan(_read(visit, body), model.format, model.generator.context).prompt.tokens)
+            return len(plan(visit.site.admit(_read(visit, body)), model.format, model.generator.context).prompt.tokens)
         except ContextOverflowError as overflow:
             return overflow.prompt_tokens
 

@@ -9,6 +9,7 @@ from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import from_json
 
+from yobu import limits
 from yobu.errors import RequestError
 from yobu.events import Reply, Token
 from yobu.messages import Call, Message
@@ -22,6 +23,7 @@ Integer: TypeAlias = Annotated[int, Field(ge=-(2**63), lt=2**64)]
 ANY_OBJECT: Schema = {"type": "object", "additionalProperties": True}
 
 _EFFORTS = {"minimal": 128, "low": 1024, "medium": 4096, "high": None, "xhigh": None, "max": None}  # token budgets
+_COUNTED = {"messages": "messages", "input": "messages", "tools": "tools", "functions": "tools"}
 # Claude Code opens its system prompt with this line. It differs in every request, which would defeat the cache.
 _BILLING_LINE = re.compile(r"\Ax-anthropic-billing-header:[^\n]*\n?")
 
@@ -110,6 +112,15 @@ class TurnBody(Body):
     drop_history: bool = False
     reasoning_budget: Integer | None = None
     chat_template_kwargs: Json = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _check_counts(cls, data: Any) -> Any:
+        """`Request` checks these too, but only after each of a million entries has been translated."""
+        for name, limit in _COUNTED.items():
+            if isinstance(data, dict) and isinstance(data.get(name), list):
+                limits.check(limit, len(data[name]))
+        return data
 
     def turn(self, visit: Visit, messages: Iterable[Message], effort: str | bool | None, **fields: Any) -> Request:
         """The request, given what the protocol itself says. `effort` switches reasoning, or names a level of it."""

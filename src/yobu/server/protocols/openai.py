@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from yobu import limits
 from yobu.errors import RequestError
 from yobu.events import Usage
 from yobu.messages import Call
@@ -133,7 +134,9 @@ class Toolset:
     origins: dict[str, Json] = field(default_factory=dict)  # the name and namespace that a flattened name stands for
 
     def add(self, tools: Iterable[Any], visit: Visit, namespace: str = "", about: str = "") -> None:
+        limits.check("tool namespace characters", len(namespace))
         for tool in tools:
+            limits.check("tools", len(self.specs))
             match tool:
                 case {"type": "namespace", "name": str(name), "tools": list(members)} if not namespace:
                     self.add(members, visit, name, str(tool.get("description") or ""))
@@ -149,7 +152,8 @@ class Toolset:
                     raise RequestError("Each tool must be an object.")
             if namespace:
                 origin = {"name": spec.name, "namespace": namespace}
-                spec = replace(spec, name=flat_name(origin), description=spec.description or about)
+                spec = replace(spec, name=flat_name(origin), description=f"{about} {spec.description}".strip())
+                about = ""  # the namespace's own description is said once
                 self.origins[spec.name] = origin
             if tool.get("type") == "custom":
                 self.custom.add(spec.name)

@@ -2,15 +2,13 @@
 
 # ruff: noqa: RUF012 - Pydantic copies defaults
 
-import itertools
 import secrets
 import time
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from yobu.errors import RequestError
 from yobu.events import CallEnd, Done, Event, Reasoning, Reply, Start, Text, Tokens, Usage
-from yobu.messages import Call, Message, content_text
+from yobu.messages import Message
 from yobu.server.exchange import Endpoint, Exchange, Frame, Json, Protocol, Visit
 from yobu.server.failure import Failure
 from yobu.server.protocols import openai
@@ -23,6 +21,7 @@ from yobu.server.protocols.common import (
     extras,
     logprob_entries,
 )
+from yobu.server.protocols.responses_input import gather_items, read_items, recall
 from yobu.server.protocols.responses_output import Output
 
 
@@ -60,69 +59,6 @@ class ResponsesBody(SamplingBody, TurnBody):
     metadata: Json = {}
 
 
-def _history(visit: Visit, body: ResponsesBody) -> list[Json]:
-    """Every item of the conversation, with those that the client left in our keeping."""
-    items = [{"role": "user", "content": body.input}] if isinstance(body.input, str) else body.input
-    earlier: list[Json] = []
-    if body.previous_response_id:
-        kept = _recall(visit, body.previous_response_id, 400)
-        earlier = kept["input"] + kept["response"]["output"]
-    referred: dict[str, Json] = {}
-
-    def resolve(item: Json) -> Json:
-        if item.get("type") != "item_reference" and item.keys() != {"id"}:
-            return item
-        name = str(item.get("id"))
-        if name not in referred:  # an item's id holds its response's
-            kept = visit.site.store.get(visit.scope, f"resp_{name.partition('_')[2].partition('_')[0]}")
-            referred.update({item["id"]: item for item in kept["response"]["output"]} if kept else {})
-        if name not in referred:
-            raise RequestError(f"No item has the id {name!r}. Send the item itself.")
-        return referred[name]
-
-    return earlier + list(map(resolve, items))
-
-
-def _recall(visit: Visit, name: str, status: int) -> Json:
-    kept: Json | None = visit.site.store.get(visit.scope, name)
-    if kept is None:
-        raise Failure(status, f"Previous response with id {name!r} not found.", "previous_response_not_found")
-    return kept
-
-
-def _read_item(item: Json, visit: Visit) -> Message | None:
-    match item.get("type") or "message":
-        case "message":
-            return Message.from_dict(item)
-        case "function_call" | "custom_tool_call" as kind:
-            arguments = item.get("arguments") if kind == "function_call" else {"input": item.get("input")}
-            call = Call.from_dict({"id": item.get("call_id"), "name": openai.flat_name(item), "arguments": arguments})
-            return Message("assistant", calls=(call,))
-        case "function_call_output" | "custom_tool_call_output":
-            return Message("tool", content_text(item.get("output")), call_id=str(item.get("call_id") or ""))
-        case "reasoning":
-            thought = content_text(item.get("content") or item.get("summary"))
-            return Message("assistant", reasoning=thought) if thought else None
-        case "compaction":
-            raise RequestError("A compaction item is encrypted for another server. Send the conversation itself.")
-        case other:  # what a hosted tool did elsewhere
-            visit.skipped.append(f"item:{other}")
-            return None
-
-
-def _read_items(items: list[Json], visit: Visit) -> Iterator[Message]:
-    """Neighbouring reasoning, text and calls are one turn of the assistant."""
-    messages = filter(None, (_read_item(item, visit) for item in items))
-    for role, group in itertools.groupby(messages, lambda message: message.role):
-        run = list(group)
-        if role == "assistant":
-            text, thought = (
-                "\n".join(filter(None, texts)) for texts in zip(*((m.content, m.reasoning) for m in run), strict=True)
-            )
-            run = [Message(role, text, tuple(call for message in run for call in message.calls), thought)]
-        yield from run
-
-
 class Responses(Exchange):
     framing = "named sse"
 
@@ -132,11 +68,11 @@ class Responses(Exchange):
         self.visit, self.body, self.stream = visit, body, body.stream
         self.toolset = openai.Toolset()
         self.toolset.add(body.tools, visit)
-        self.history = _history(visit, body)
+        self.history = gather_items(visit, body.input, body.previous_response_id)
         logprobs = body.top_logprobs if body.top_logprobs or "message.output_text.logprobs" in body.include else None
         self.request = body.turn(
             visit,
-            [*([Message("system", body.instructions)] if body.instructions else []), *_read_items(self.history, visit)],
+            [*([Message("system", body.instructions)] if body.instructions else []), *read_items(self.history, visit)],
             body.reasoning.effort,
             parallel=body.parallel_tool_calls,
             schema=openai.read_format(body.text.format),
@@ -235,7 +171,7 @@ def _usage(used: Usage) -> Json:
 
 
 def retrieve(visit: Visit) -> Any:
-    return _recall(visit, visit.path["id"], 404)["response"]
+    return recall(visit, visit.path["id"], 404)["response"]
 
 
 def delete(visit: Visit) -> Json:

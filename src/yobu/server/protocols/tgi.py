@@ -2,6 +2,8 @@
 
 # ruff: noqa: RUF012 - Pydantic copies defaults
 
+import codecs
+from collections import deque
 from collections.abc import Iterator
 from dataclasses import replace
 from importlib.metadata import version
@@ -15,6 +17,7 @@ from yobu.server.failure import Failure
 from yobu.server.protocols.common import Body, SamplingBody, read_schema
 
 _FINISH_REASONS = {"stop": "eos_token", "stop_text": "stop_sequence", "length": "length"}
+_NO_TOKEN = Token(-1, b"", "sampled")  # carries text whose tokens are not known
 
 
 class TgiGrammar(Body):
@@ -70,29 +73,34 @@ class Generate(Exchange):
         self.stream, self.listed = stream, listed
         self.opening = body.inputs if given.return_full_text else ""
         self.ends = visit.site.model.format.vocabulary.ends
-        self.sent: list[Json] = []
-        self.waiting: list[Token] = []
-        self.ready: list[Json] = []
+        self.sent: list[Json] = []  # the tokens, as TGI shows them
+        self.waiting: deque[Token] = deque()
+        self.unclaimed = b""  # text that has been read, and is not yet any token's
+        self.decoder = codecs.getincrementaldecoder("utf-8")()
 
     def encode(self, event: Event) -> Iterator[Frame]:
+        waiting = self.waiting
         match event:
             case Tokens(tokens):
-                self.waiting += tokens
+                waiting += tokens
             case Text(text):
-                self._place(text)
-                # The frame of the last token also carries the whole text, so one that may be the last is kept back.
-                ended = self.ready[-1]["special"] or len(self.sent) + len(self.ready) == self.parameters.max_new_tokens
-                yield from self._release(len(self.ready) - ended)
+                self.unclaimed += text.encode()
+                if not waiting:  # an upstream server may tell no tokens
+                    yield self._frame(len(self.unclaimed))
+                while waiting and len(waiting[0].bytes) <= len(self.unclaimed) and not self._may_be_last(waiting[0]):
+                    yield self._frame(len(waiting[0].bytes))
             case Done(reply):
-                if self.waiting or not self.ready:
-                    self._place("")
-                *frames, last = self._release(len(self.ready))
+                while len(waiting) > 1:
+                    yield self._frame(len(self.unclaimed) if waiting[1].id in self.ends else len(waiting[0].bytes))
                 details = self._details(reply) | {"input_length": reply.usage.prompt_tokens}
-                yield from frames
-                yield last | {
+                ending = {
                     "generated_text": self.opening + reply.text,
                     "details": details if self.parameters.details else None,
                 }
+                if self.unclaimed and waiting and waiting[0].id in self.ends:  # clients skip a special token's text
+                    waiting.appendleft(_NO_TOKEN)
+                    yield self._frame(len(self.unclaimed))
+                yield self._frame(len(self.unclaimed)) | ending
 
     def whole(self, reply: Reply) -> Json | list[Json]:
         whole: Json = {"generated_text": self.opening + reply.text}
@@ -100,27 +108,18 @@ class Generate(Exchange):
             whole["details"] = self._details(reply) | {"prefill": [], "tokens": self.sent}
         return [whole] if self.listed else whole
 
-    def _place(self, text: str) -> None:
-        """Give each waiting token its own part of `text`. Where they differ, the last that is not special gets it."""
-        tokens, self.waiting = self.waiting, []
-        entries = [
-            {"id": token.id, "text": "", "logprob": token.logprob, "special": token.id in self.ends} for token in tokens
-        ]
-        plain = [(token, entry) for token, entry in zip(tokens, entries, strict=True) if not entry["special"]]
-        if not entries or (text and not plain):  # text that was held back in case it began a stop string
-            entries.insert(0, {"id": 0, "text": text, "logprob": None, "special": not text})
-        elif "".join(token.bytes.decode(errors="replace") for token, _ in plain) == text:
-            for token, entry in plain:
-                entry["text"] = token.bytes.decode(errors="replace")
-        elif plain:
-            plain[-1][1]["text"] = text
-        self.ready += entries
+    def _may_be_last(self, token: Token) -> bool:
+        """The last token's frame also carries the whole text, so it must wait for the end."""
+        return token.id in self.ends or len(self.sent) + 1 == self.parameters.max_new_tokens
 
-    def _release(self, count: int) -> Iterator[Json]:
-        released, self.ready = self.ready[:count], self.ready[count:]
-        for token in released:
-            self.sent.append(token)
-            yield {"index": len(self.sent), "token": token, "generated_text": None, "details": None}
+    def _frame(self, size: int) -> Json:
+        """The next token, with `size` bytes of the text."""
+        token = self.waiting.popleft() if self.waiting else _NO_TOKEN
+        text, self.unclaimed = self.decoder.decode(self.unclaimed[:size]), self.unclaimed[size:]
+        self.sent.append(
+            {"id": max(token.id, 0), "text": text, "logprob": token.logprob, "special": token.id in self.ends}
+        )
+        return {"index": len(self.sent), "token": self.sent[-1], "generated_text": None, "details": None}
 
     def _details(self, reply: Reply) -> Json:
         finish, count = _FINISH_REASONS[reply.finish], reply.usage.completion_tokens
