@@ -116,7 +116,9 @@ def test_only_the_template_makes_control_tokens(format):
         Message("assistant", text, (Call(text, {text: [text]}, text),), text),
         Message("tool", text, call_id=text, name=text),
     )
-    prompt = format.prompt(Request(messages, tools=(ToolSpec(text, text, tool(**{text: {"enum": [text]}}).parameters),)))
+    prompt = format.prompt(
+        Request(messages, tools=(ToolSpec(text, text, tool(**{text: {"enum": [text]}}).parameters),))
+    )
     assert text in prompt.text
     assert secret not in prompt.tokens
     assert format.vocabulary.decode(prompt.tokens) == prompt.text

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from yobu.errors import LoadError
+from yobu.formats import clock
 from yobu.formats.families import FAMILIES, REASONING_MARKERS
 from yobu.formats.family import Opening
 from yobu.formats.grammar import Grammar, TurnGrammar
@@ -53,7 +54,8 @@ class Format:
         form = (request.schema is not None and schema_text(request.schema), request.grammar, request.regex)
         options = (request.choice, request.parallel, request.nested, request.reasoning, request.raw_prompt is None)
         key = (tools_key(request.callable_tools), bool(request.tools), form, options, opening)
-        return self._grammars.get(key, lambda: TurnGrammar(request, self.family, self.vocabulary, opening).build())
+        with clock.timed(clock.COMPILING):
+            return self._grammars.get(key, lambda: TurnGrammar(request, self.family, self.vocabulary, opening).build())
 
     def parser(self, request: Request, prompt: Prompt) -> Parser:
         if request.raw_prompt is not None:

@@ -3,14 +3,12 @@
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from llguidance import regex_to_lark
-from llguidance.gbnf_to_lark import any_to_lark
-
 from yobu import limits
 from yobu.errors import RequestError
+from yobu.formats import user_grammars
 from yobu.formats.dialect import BARE_KEY, JSON
 from yobu.formats.family import Family, Opening
-from yobu.formats.lark import ANY, NOTHING, Lark, compile_error, either, plain, without
+from yobu.formats.lark import ANY, NOTHING, Lark, either, plain, without
 from yobu.formats.validation import about_tool
 from yobu.formats.values import Values
 from yobu.request import Request, ToolSpec
@@ -97,6 +95,7 @@ class TurnGrammar:
     def _calls(self) -> str:
         """Calls, from just after the trigger."""
         lark, family, request = self._lark, self._family, self._request
+        limits.check("tools in a grammar", len(request.callable_tools))
         nested = request.nested and family.nests
         rules = {tool.name: self._call(tool, "inner_call" if nested else "") for tool in request.callable_tools}
         lark.define("call", "\n  | ".join(rules.values()))
@@ -145,20 +144,7 @@ class TurnGrammar:
                 self._unenforced[""] = list(values.relaxed)
             return rule
         if request.regex is not None:
-            limits.check("characters in a regular expression", len(request.regex))
-            regex = f"/{regex_to_lark(request.regex, 'dw')}/" if request.regex else NOTHING
-            self._check("regular expression", f"start: {regex}")
-            return regex
+            return user_grammars.regex(request.regex, self._vocabulary)
         if request.grammar is not None:
-            limits.check("characters in a grammar", len(request.grammar))
-            try:
-                source = any_to_lark(request.grammar.removeprefix("\ufeff").replace("\r\n", "\n"))
-            except Exception as error:  # the converter raises plain Exceptions
-                raise RequestError(f"The grammar is neither Lark (with a `start` rule) nor GBNF: {error}") from None
-            self._check("grammar", source)
-            return self._lark.named("answer", f"%lark {{\n{source}\n}}")
+            return self._lark.named("answer", user_grammars.grammar(request.grammar, self._vocabulary))
         return None
-
-    def _check(self, what: str, source: str) -> None:
-        if error := compile_error(source, self._vocabulary.guidance):
-            raise RequestError(f"The {what} cannot be compiled: {error[:500].strip()}")

@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer
 
 from yobu import limits
+from yobu.formats import clock
 from yobu.vocabulary import Vocabulary
 
 ANY = "/(?s:.*)/"
@@ -38,6 +39,7 @@ class Lark:
         return f"{stem}_{self._count}"
 
     def define(self, name: str, body: str) -> None:
+        clock.check()
         self._size += len(body)
         limits.check("characters in a compiled grammar", self._size)
         self._lines.append(f"{name}: {body}")
@@ -85,9 +87,19 @@ def either(choices: Iterable[str]) -> str:
 
 def without(body: str, anywhere: Iterable[str] = (), first: Iterable[str] = ()) -> str:
     """The texts of `body` that contain none of `anywhere` and, white space aside, start with none of `first`."""
-    banned = [f"{ANY} {quote(text)} {ANY}" for text in anywhere if text]
-    banned += [rf"/\s*/ {quote(text)} {ANY}" for text in first if text]
-    return f"({body}) & ~{either(banned)}" if banned else body
+    clauses = [f"({body})", *(_lacking(text) for text in anywhere if text)]
+    clauses += [rf"~(/\s*/ {quote(text)} {ANY})" for text in first if text]
+    return " & ".join(clauses)
+
+
+def _lacking(text: str) -> str:
+    """Texts that do not contain `text`. Beside a bound on length, a complement would use up the lexer's fuel."""
+    if text[0] in text[1:]:
+        return f"~({ANY} {quote(text)} {ANY})"
+    first, *rest = (f"\\x{{{ord(character):x}}}" for character in text)
+    # After each `first` comes a part of the rest, and then something that breaks it off.
+    parts = [f"{''.join(rest[:size])}([^{first}{rest[size]}][^{first}]*)?" for size in range(len(rest))]
+    return f"/[^{first}]*({first}({'|'.join(parts)}))*/" if parts else f"/[^{first}]*/"
 
 
 def compile_error(source: str, tokenizer: LLTokenizer | None = None) -> str:

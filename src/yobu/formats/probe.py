@@ -40,11 +40,13 @@ class Probe:
         self._renderer = renderer
         self._variables = variables
 
-    def layout(self) -> Layout:
+    def layout(self, with_tools: bool) -> Layout:
+        """Some templates take another course altogether when they are given no tools."""
         family, source = self._renderer.family, self._renderer.template.source
         plain = Layout(late_system=False, tools=False, calls=False, results=False)
         # A template that shows tools also teaches its own call syntax, which the generic family is not.
-        showing = [] if family is GENERIC else [replace(plain, tools=True, tools_as_text=way) for way in (False, True)]
+        ways = (False, True) if with_tools and family is not GENERIC else ()
+        showing = (replace(plain, tools=True, tools_as_text=way) for way in ways)
         layout = next((way for way in showing if _TOOL.description in self._render(way, _QUESTION)), plain)
         # Mistral's older templates show the system text only while the user has the last word.
         texts = (self._render(layout, _QUESTION, *rest, system="ProbeSystem") for rest in ((), _FOLLOW_UP[:1]))
@@ -58,7 +60,7 @@ class Probe:
             # A known template may spell calls otherwise than its model does, so long as they are whole.
             if _shows_exchange(text) and (_read(family, text) == list(_CALLS) or family.has_fingerprints_in(source)):
                 said = self.exchange(candidate, _CALLS, "ProbeAside", _FOLLOW_UP)
-                return replace(candidate, text_with_calls="ProbeAside" in said)
+                return replace(candidate, text_with_calls="ProbeAside" in said and _shows_exchange(said))
         # A template that prints any role at all would show results under one that its model never saw.
         knows_role = "tool" in source and family is not GENERIC
         shown = knows_role and _shows_exchange(self.exchange(replace(layout, results=True), _CALLS))

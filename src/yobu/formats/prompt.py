@@ -2,13 +2,14 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache
 from typing import Any
 
 from yobu import limits
 from yobu.errors import RequestError
+from yobu.formats import clock
 from yobu.formats.family import Markers
-from yobu.formats.history import Layout, split_system
+from yobu.formats.history import split_system
 from yobu.formats.probe import Probe
 from yobu.formats.recent import Recent, tools_key
 from yobu.formats.renderer import Conversation, Renderer
@@ -45,13 +46,14 @@ class Prompter:
         # Templates cut a message at these, whether or not they are control tokens.
         reasoning = renderer.reasoning
         self._shield = Shield(vocabulary, [reasoning.open, reasoning.close] if reasoning else [])
+        self._layout = cache(Probe(renderer, variables).layout)
         self._tools: Recent[list[ToolSpec]] = Recent()
         self._heads: Recent[_Head] = Recent()
 
     def chat(self, request: Request) -> Prompt:
         family, reasoning, key = self._renderer.family, self._renderer.reasoning, tools_key(request.tools)
         conversation = self._conversation(request, key)
-        text = self._renderer.render(conversation, self._layout)
+        text = self._render(conversation)
         if family.answer:  # Functionary's template ends with the start of both a call and an answer
             text = text.removesuffix(family.trigger)
         if reasoning and request.reasoning is False and text.rstrip().endswith(reasoning.open):
@@ -89,9 +91,8 @@ class Prompter:
         closed = Prompt(prompt.text + restore(text), (*prompt.tokens, *tokens), prompt.shared, after_reasoning=True)
         return closed, spacing + markers.close[begun:]
 
-    @cached_property
-    def _layout(self) -> Layout:
-        return Probe(self._renderer, self._variables).layout()
+    def _render(self, conversation: Conversation) -> str:
+        return self._renderer.render(conversation, map(self._layout, (True, False) if conversation.tools else (False,)))
 
     def _conversation(self, request: Request, key: Hashable) -> Conversation:
         hide = self._shield.hide
@@ -102,7 +103,8 @@ class Prompter:
             Message(m.role, hide(m.content), tuple(hide(m.calls)), hide(m.reasoning), m.call_id, hide(m.name))
             for m in messages
         ]
-        tools = self._tools.get(key, lambda: [self._hidden(tool) for tool in request.tools])
+        with clock.timed(clock.COMPILING):
+            tools = self._tools.get(key, lambda: [self._hidden(tool) for tool in request.tools])
         switches = () if request.reasoning is None else ("enable_thinking", "thinking")
         variables = {**self._variables, **dict.fromkeys(switches, request.reasoning)}
         return Conversation(hide(system), hidden, tools, variables | hide(request.template_variables))
@@ -113,10 +115,7 @@ class Prompter:
         return ToolSpec(*self._shield.hide([tool.name, tool.description, tool.parameters]))
 
     def _head(self, conversation: Conversation) -> _Head:
-        first, second = (
-            self._renderer.render(replace(conversation, messages=[Message("user", question)]), self._layout)
-            for question in "AB"
-        )
+        first, second = (self._render(replace(conversation, messages=[Message("user", question)])) for question in "AB")
         text = first[: _common_length(first, second)]
         cut = max((match.start() for match in self._vocabulary.control_pattern.finditer(text)), default=0)
         settled = self._vocabulary.encode(text[:cut], restore)

@@ -1,7 +1,7 @@
 """Renders a conversation through a model's own template, putting back whatever the template would drop."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import date
 from typing import Any
@@ -29,12 +29,10 @@ class Renderer:
     family: Family
     reasoning: Markers | None = None
 
-    def render(self, conversation: Conversation, layout: Layout) -> str:
+    def render(self, conversation: Conversation, layouts: Iterable[Layout]) -> str:
         """If the template refuses this history or these tools, it is given ever plainer ones."""
-        plain = replace(layout, late_system=False, calls=False, results=False, alternating=True)
-        layouts = [layout, plain, replace(layout, tools=False), replace(plain, tools=False)]
         reasons = []
-        for candidate in dict.fromkeys([*layouts, replace(plain, tools=False, system=False)]):
+        for candidate in _with_plainer(layouts):
             try:
                 return self.attempt(conversation, candidate)
             except RenderError as error:
@@ -68,3 +66,10 @@ class Renderer:
             if shown:
                 raise
             return self.template.render(variables | {"tools": []})  # some templates always loop over them
+
+
+def _with_plainer(layouts: Iterable[Layout]) -> Iterator[Layout]:
+    for layout in layouts:
+        yield layout
+        yield replace(layout, late_system=False, calls=False, results=False, alternating=True)
+    yield Layout(system=False, late_system=False, tools=False, calls=False, results=False, alternating=True)

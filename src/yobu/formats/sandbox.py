@@ -1,25 +1,24 @@
 """Jinja's sandbox keeps a template from Python's internals. This adds limits on its time and on what it builds."""
 
 import re
-import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from contextvars import ContextVar
 from functools import wraps
 from typing import Any
 
 from jinja2 import Template, nodes
 from jinja2.runtime import Context
 from jinja2.sandbox import SandboxedEnvironment
+from jinja2.utils import Namespace
 from jinja2.visitor import NodeTransformer
 
 from yobu import limits
+from yobu.formats import clock
 
-_TIME, _SIZE = "milliseconds to render a template", "characters that a template makes"
+_SIZE = "characters that a template makes"
 _PADDING = {"center", "ljust", "rjust", "zfill", "batch", "slice", "to_bytes", "round"}
 _PER_LINE = {"indent", "expandtabs", "wordwrap", "tojson"}
 _GROWING = {*_PADDING, *_PER_LINE, "replace", "join", "format"}
 _MUTATING = {"append", "extend", "insert", "update", "setdefault"}
-_began: ContextVar[float] = ContextVar("began")
 
 
 class Sandbox(SandboxedEnvironment):
@@ -32,17 +31,23 @@ class Sandbox(SandboxedEnvironment):
         self.filters.update(filters)
         self.filters = {name: _guarded(name, function) for name, function in self.filters.items()}
         self.filters.update(_timed=_timed, _weighed=_weighed, _joined=_joined)
-        self.globals.update(functions)
+        self.globals.update(functions, namespace=_Namespace)
         del self.globals["lipsum"]
-        self.concat = _joined  # type: ignore[assignment]
+        self.concat = _joined  # type: ignore[method-assign]
 
     def load(self, source: str) -> Template:
-        _began.set(time.thread_time())  # constant expressions run while compiling
-        return self.from_string(_Guards().visit(self.parse(source)).set_environment(self))
+        with clock.timed(clock.RENDERING):  # constant expressions run while compiling
+            return self.from_string(_Guards().visit(self.parse(source)).set_environment(self))
 
     def run(self, template: Template, variables: Mapping[str, Any]) -> str:
-        _began.set(time.thread_time())
-        return template.render(variables)
+        with clock.timed(clock.RENDERING):
+            return template.render(variables)
+
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # Templates poll a namespace in their innermost loops, and it holds only what they put there.
+        if type(obj) is _Namespace and not attribute.startswith("_"):
+            return getattr(obj, attribute) if hasattr(obj, attribute) else self.undefined(obj=obj, name=attribute)
+        return super().getattr(obj, attribute)
 
     def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
         if isinstance(left, int) and isinstance(right, int):
@@ -56,7 +61,7 @@ class Sandbox(SandboxedEnvironment):
         return _weighed(super().call_binop(context, operator, left, right))
 
     def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        _check_time()
+        clock.check()
         name = getattr(function, "__name__", "")
         owner = getattr(getattr(function, "__wrapped__", function), "__self__", None)
         if name in _GROWING:
@@ -66,6 +71,11 @@ class Sandbox(SandboxedEnvironment):
         if name in _MUTATING:
             _weighed(owner)
         return _weighed(result) if isinstance(result, str) or function is dict else result
+
+
+class _Namespace(Namespace):
+    def __repr__(self) -> str:
+        return "<Namespace>"  # its contents could be nested without end
 
 
 class _Guards(NodeTransformer):
@@ -91,7 +101,7 @@ def _guarded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
 
     @wraps(function)
     def guarded(*args: Any, **kwargs: Any) -> Any:
-        _check_time()
+        clock.check()
         if name in _GROWING:
             args = tuple(list(arg) if isinstance(arg, Iterator) else arg for arg in args)
             _check_growth(name, args[given], [*args[given + 1 :], *kwargs.values()])
@@ -101,13 +111,9 @@ def _guarded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
     return guarded
 
 
-def _check_time() -> None:
-    limits.check(_TIME, int(1000 * (time.thread_time() - _began.get())))
-
-
 def _timed(items: Iterable[Any]) -> Iterator[Any]:
     for item in items:
-        _check_time()
+        clock.check()
         yield item
 
 

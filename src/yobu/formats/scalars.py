@@ -7,7 +7,7 @@ from typing import Any
 
 from llguidance import regex_to_lark
 
-from yobu import limits
+from yobu.formats import clock
 from yobu.formats.lark import ANY, compile_error
 from yobu.formats.shapes import Shape
 
@@ -41,7 +41,7 @@ def raw(shape: Shape, relaxed: dict[str, None]) -> str:
             bodies.append(body)
         if not body or _reads_differently(pattern):
             relaxed["pattern"] = None
-    if compile_error(f"start: S\nS: {' & '.join(bodies)}") if len(bodies) > 1 else False:
+    if len(bodies) > 1 and _refused(f"RAW\nRAW: {' & '.join(bodies)}"):
         relaxed["pattern"], bodies = None, bodies[:1]
     if checked_formats(shape):
         relaxed["format"] = None
@@ -63,8 +63,7 @@ def constrained(kind: str, shape: Shape, relaxed: dict[str, None]) -> str | None
         rules = [(key, value) for key in _NUMBER_KEYWORDS for value in shape.all(key)]
     kept: list[dict[str, Any]] = []
     for keyword, value in rules:
-        if keyword == "pattern":
-            limits.check("characters in a regular expression", len(value))
+        clock.check()
         fits = not isinstance(value, bool) and not _refused(_json(kind, [*kept, {keyword: value}]))
         if fits:
             kept.append({keyword: value})
@@ -96,7 +95,6 @@ def _refused(expression: str) -> bool:
 
 def _search(pattern: str) -> str | None:
     """Texts in which `pattern` is found, unless its anchors are anywhere but round the whole."""
-    limits.check("characters in a regular expression", len(pattern))
     outline = re.sub(r"\\.|\[(?:\\.|[^\]\\])*\]", "x", pattern)
     starts, ends = outline.startswith("^"), outline.endswith("$")
     if re.search(r"[$^]", outline[starts : len(outline) - ends]):

@@ -4,17 +4,18 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
-from urllib.parse import unquote
 
+from yobu import limits
+from yobu.formats import clock
+from yobu.formats.references import follow
 from yobu.formats.validation import validator
 from yobu.request import Schema
 
 TYPES = ("string", "number", "integer", "boolean", "null", "array", "object")
 _SCALAR_KEYWORDS = {"type", "enum", "const", "minLength", "maxLength", "pattern", "format", "multipleOf"}
 _SCALAR_KEYWORDS |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
-_MOST_SHAPES = 256
-_MOST_STEPS = 200_000
-_DEEPEST = 64
+_WITHOUT_RULES = {"$ref", "allOf", "anyOf", "oneOf", "$defs", "title", "description", "default"}
+_MOST_SHAPES = 500  # llguidance's parser has room for 2,000 choices at one place
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ class Shape:
 
     def member(self, key: str | None) -> list[Any]:
         """The schemas of one key's value. None stands for any key that is not declared."""
+        clock.check()
         return [
             part["properties"][key] if key in part.get("properties", ()) else part.get("additionalProperties", True)
             for part in self.parts
@@ -81,7 +83,7 @@ class Resolver:
     def __init__(self, root: Schema) -> None:
         self.root = root
         self.relaxed: dict[str, None] = {}
-        self._steps = 0
+        self._expanded: dict[int, list[Shape]] = {}
 
     def shapes(self, schemas: Iterable[Any], trail: tuple[int, ...] = ()) -> list[Shape]:
         """The ways to satisfy all of `schemas` at once."""
@@ -93,42 +95,48 @@ class Resolver:
     def _expand(self, schema: Any, trail: tuple[int, ...]) -> list[Shape]:
         if not isinstance(schema, dict):
             return [Shape()] if schema else []
-        self._steps += 1
-        if id(schema) in trail or len(trail) > _DEEPEST or self._steps > _MOST_STEPS:
+        if id(schema) in self._expanded:
+            return self._expanded[id(schema)]
+        if id(schema) in trail or len(trail) > limits.LIMITS["levels in a schema"]:
             self.relaxed["$ref"] = None
             return [Shape()]
         if "$id" in schema and schema is not self.root:  # references inside it start from there, not from the root
             self.relaxed["$id"] = None
         trail = (*trail, id(schema))
-        shapes = [Shape((schema,))]
+        shapes = [Shape(() if schema.keys() <= _WITHOUT_RULES else (schema,))]
         if inner := [*schema.get("allOf", ()), *([self._target(schema["$ref"])] if "$ref" in schema else [])]:
             shapes = self._both(shapes, self.shapes(inner, trail))
         for keyword in ("anyOf", "oneOf"):
-            if keyword in schema:
+            if keyword in schema and (values := _titled_enum(schema[keyword])):
+                shapes = self._both(shapes, [Shape(({"enum": values},))])
+            elif keyword in schema:
                 branches = [shape for branch in schema[keyword] for shape in self._expand(branch, trail)]
                 shapes = self._both(shapes, branches)
                 if keyword == "oneOf" and not _disjoint(shapes):
                     self.relaxed["oneOf"] = None
+                shapes = list({frozenset(map(id, shape.parts)): shape for shape in shapes}.values())
+        self._expanded[id(schema)] = shapes
         return shapes
 
     def _both(self, left: list[Shape], right: list[Shape]) -> list[Shape]:
-        self._steps += len(left) + len(right)
-        if min(len(left), len(right)) > 1 and len(left) * len(right) > _MOST_SHAPES:
+        clock.check()
+        if len(left) * len(right) > _MOST_SHAPES:
             self.relaxed["anyOf"] = None
             return left
         return [Shape(tuple({id(part): part for part in a.parts + b.parts}.values())) for a in left for b in right]
 
     def _target(self, reference: str) -> Any:
-        target: Any = self.root
-        try:
-            if reference != "#" and not reference.startswith("#/"):
-                raise LookupError
-            for step in unquote(reference).split("/")[1:]:
-                target = target[int(step) if isinstance(target, list) else step.replace("~1", "/").replace("~0", "~")]
-        except (LookupError, ValueError, TypeError):  # an anchor or an $id: the validator follows those
+        if (target := follow(self.root, reference)) is None:
             self.relaxed["$ref"] = None
-            return True
-        return target
+        return True if target is None else target
+
+
+def _titled_enum(branches: list[Any]) -> list[str] | None:
+    """Different constants, each in a branch of its own only so that it can have a title."""
+    if not all(isinstance(b, dict) and b.keys() - {"title", "description"} == {"const"} for b in branches):
+        return None
+    values = [branch["const"] for branch in branches]
+    return values if all(isinstance(value, str) for value in values) and len(set(values)) == len(values) else None
 
 
 def _items(schema: Schema) -> tuple[list[Any], Any]:

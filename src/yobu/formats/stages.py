@@ -135,7 +135,7 @@ class Stages:
                             break
                         after.append(text)
             owed = request.choice == "required" and not self._calls
-            if reply.cut_off or not (name or owed or (garbled and (self._calls or not self._structured))):
+            if not (name or owed or (garbled and (self._calls or not self._structured))):
                 break
             if not (constrained := await self._constrained_call(name)):
                 break

@@ -1,8 +1,9 @@
 """The full check of a value against its original JSON Schema."""
 
 import json
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import islice
 from typing import Any
@@ -11,6 +12,8 @@ import jsonschema_rs
 
 from yobu import limits
 from yobu.errors import LimitError, RequestError
+from yobu.formats import clock
+from yobu.formats.references import check_unfolding
 from yobu.request import Schema
 
 _MOST_PROBLEMS = 8
@@ -65,6 +68,9 @@ def depth(value: Any) -> int:
 def _validator(text: str) -> jsonschema_rs.Validator:
     schema = json.loads(text)
     limits.check("levels in a schema", depth(schema))
+    if '"$ref"' in text:
+        check_unfolding(schema)
+    _check_patterns(text)
     # Schemas that name no draft often use an old one's tuples or boolean bounds.
     drafts: tuple[Any, ...] = (
         jsonschema_rs.validator_for,
@@ -80,6 +86,17 @@ def _validator(text: str) -> jsonschema_rs.Validator:
         else:
             return checker
     raise RequestError(f"This is not a valid JSON Schema. {_sentence(errors[0])}")
+
+
+def _check_patterns(text: str) -> None:
+    """Compiling a whole schema cannot be interrupted, so its slow parts are first tried one by one."""
+    with clock.timed(clock.COMPILING):
+        for pattern in map(json.loads, re.findall(r'"pattern": ("(?:[^"\\]|\\.)*")', text)):
+            limits.check("characters in a regular expression", len(pattern))
+            with suppress(ValueError):
+                jsonschema_rs.validator_for({"pattern": pattern})
+            clock.check()
+        clock.check()
 
 
 def _sentence(error: Exception) -> str:

@@ -21,6 +21,8 @@ _BEYOND_GRAMMARS = {
 _IDLE = (("uniqueItems", False), ("minProperties", 0), ("propertyNames", {"type": "string"}))
 _STRUCTURE = ("properties", "required", "additionalProperties", "items", "prefixItems", "minItems", "maxItems")
 _TRACKED_KEYS = 64  # a parametric rule remembers this many bits
+_MOST_KEYS = 1000  # llguidance's parser has room for 2,000 choices at one place
+_LONGEST_TUPLE = 32
 _MOST_COUNTED_ITEMS = 10_000
 _DEEPEST = 64
 
@@ -36,23 +38,28 @@ class Values:
         self.resolver = Resolver(root)
         self.relaxed = self.resolver.relaxed
         self._rules: dict[frozenset[int], str | None] = {}
-        self._depth = 0
+        # llguidance compiles rules recursively, so a long chain of references would overflow its stack.
+        self._heights: dict[frozenset[int], int] = {}
+        self._depth = self._deepest = 0
 
     def value(self, schemas: list[Any]) -> str | None:
         """A value that satisfies all of `schemas`."""
         schemas = [schema for schema in schemas if schema is not True and schema != {}]
-        if schemas and self._depth > _DEEPEST:
-            self.relaxed["$ref"] = None
-            schemas = []
         key = frozenset(map(id, schemas))
+        if schemas and self._depth + self._heights.get(key, 0) > _DEEPEST:
+            self.relaxed["$ref"] = None
+            return self.value([])
         if key not in self._rules:
             name = self._rules[key] = self.lark.new_name("value")  # known before its body, which may refer to it
-            self._depth += 1
-            body = any_of(rule for shape in self.shapes(schemas) for rule in self.choices(shape).values())
-            self._depth -= 1
+            shapes = self.shapes(schemas)
+            depth, deepest = self._depth, self._deepest
+            self._depth = self._deepest = depth + 1 + max((shape.prefix_length() for shape in shapes), default=0) // 2
+            body = any_of(rule for shape in shapes for rule in self.choices(shape).values())
+            self._heights[key], self._depth, self._deepest = self._deepest - depth, depth, deepest
             self.lark.define(name, body or '"null"')
             if body is None:
                 self._rules[key] = None
+        self._deepest = max(self._deepest, self._depth + self._heights.get(key, 0))
         return self._rules[key]
 
     def shapes(self, schemas: list[Any]) -> list[Shape]:
@@ -158,6 +165,8 @@ class Values:
             low, self.relaxed["minItems"] = 1, None
         if high is not None and high > _MOST_COUNTED_ITEMS:
             high, self.relaxed["maxItems"] = None, None
+        if shape.prefix_length() > _LONGEST_TUPLE:
+            shape, self.relaxed["prefixItems"] = Shape(), None
         # The last of these repeats.
         items = [self.value(shape.item(index)) for index in range(shape.prefix_length() + 1)]
         if None in items:
@@ -176,6 +185,9 @@ class Values:
     def _members(self, shape: Shape, takes_any: bool, pair: Pair, separator: str) -> str | None:
         """Each declared key at most once and in any order, the required ones without fail."""
         keys, required = shape.keys(), shape.required()
+        if len(keys) > _MOST_KEYS:
+            self.relaxed["properties"] = None
+            return self._members(Shape(), True, pair, separator)
         pairs = [pair(key, shape.member(key)) for key in keys]
         if None in pairs[: len(required)]:
             return None

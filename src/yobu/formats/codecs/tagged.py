@@ -35,10 +35,12 @@ class Tagged:
             shapes = values.shapes(schemas)
             string = any_of(self._string_rule(values, shape) for shape in shapes if "string" in shape.types())
             other = any_of(rule for s in shapes for kind, rule in values.choices(s).items() if kind != "string")
+            # llguidance panics if nothing but a control token can follow a number that has `multipleOf`.
+            gap = '" "?' if any(shape.all("multipleOf") for shape in shapes) else ""
             value = any_of(
                 [
                     string and f"{lark.markup(self.before_string or self.before_value)} {string}",
-                    other and f"{lark.markup(self.before_value)} {other} {lark.markup(self._closer)}",
+                    other and f"{lark.markup(self.before_value)} {other} {gap} {lark.markup(self._closer)}",
                 ]
             )
             name = values.bare_key(key) if isinstance(key, list) else plain(key)
@@ -81,7 +83,7 @@ class Tagged:
         tag = self._closer.strip()
         if not self.cdata:
             return values.raw_string(shape, self._closer, [tag])
-        wrapped = values.raw_string(shape, _CDATA_END + tag, [_CDATA_END + tag])
+        wrapped = values.raw_string(shape, _CDATA_END + tag, [_CDATA_END[1:] + tag])
         opener = values.lark.named("CDATA", quote(_CDATA)) if values.lark.is_spelled(_CDATA) else None
         return any_of(
             [

@@ -1,0 +1,118 @@
+import pytest
+from formats.support import Turn, format_of, tool
+
+from yobu import limits
+from yobu.errors import LimitError
+from yobu.formats import Format
+from yobu.messages import Call, Message
+from yobu.request import Request
+from yobu.testing import byte_vocabulary
+
+HERMES = format_of("hermes")
+
+
+def nested(levels, key="items"):
+    value = {}
+    for _ in range(levels - 1):
+        value = {key: value}
+    return value
+
+
+def chain(length, link):
+    links = {f"d{n}": link({"$ref": f"#/$defs/d{n + 1}"}) for n in range(length)}
+    return {"$ref": "#/$defs/d0", "$defs": links | {f"d{length}": {"type": "integer"}}}
+
+
+@pytest.mark.parametrize(
+    ("limit", "options"),
+    [
+        ("levels in a schema", {"schema": nested(65)}),
+        ("levels in a schema", {"schema": nested(5000)}),
+        ("characters in a schema", {"schema": {"description": "x" * 1_000_000}}),
+        ("characters in a regular expression", {"regex": "a" * 20_001}),
+        ("characters in a regular expression", {"schema": {"type": "string", "pattern": "a" * 20_001}}),
+        ("subschemas that apply", {"schema": chain(25, lambda ref: {"allOf": [ref, ref]})}),
+        ("levels in a schema", {"schema": chain(5000, lambda ref: ref)}),
+        ("rules and groups", {"grammar": "start: a0\n" + "".join(f'a{n}: "a" a{n + 1}\n' for n in range(9000))}),
+        ("characters in a grammar", {"grammar": " " * 200_001}),
+        ("levels in a value", {"messages": (Message("assistant", calls=(Call("f", nested(5000)),)),)}),
+    ],
+)
+def test_a_refusal_names_the_limit(limit, options):
+    with pytest.raises(LimitError, match=limit):
+        Turn(HERMES, **options)
+
+
+def test_a_schema_at_the_limit_of_depth_works():
+    assert Turn(HERMES, schema=nested(64)).allows("[" * 63 + "]" * 63)
+
+
+def test_references_that_multiply_are_not_unrolled():
+    assert Turn(HERMES, schema=chain(12, lambda ref: {"anyOf": [ref, ref]})).allows("1")
+
+
+def test_a_long_chain_of_references_is_left_to_validation():
+    turn = Turn(HERMES, schema=chain(3000, lambda ref: {"type": "array", "items": ref}))
+    assert turn.grammar.unenforced == {"": ["$ref"]} and turn.allows("[[]]")
+
+
+@pytest.mark.parametrize(
+    ("schema", "value", "relaxed"),
+    [
+        ({"properties": {f"k{n}": {"type": "integer"} for n in range(3000)}}, '{"k2999": 1}', ["properties"]),
+        ({"type": "array", "prefixItems": [{"type": "integer"}] * 9000}, "[1]", ["prefixItems"]),
+        ({"oneOf": [{"const": f"k{n}", "title": "K"} for n in range(3000)]}, '"k2999"', None),
+    ],
+)
+def test_a_schema_too_wide_for_llguidance_still_works(schema, value, relaxed):
+    turn = Turn(HERMES, schema=schema)
+    assert turn.allows(value) and turn.grammar.unenforced.get("") == relaxed
+
+
+def test_schemas_that_are_slow_to_compile_are_refused(monkeypatch):
+    monkeypatch.setitem(limits.LIMITS, "milliseconds to compile schemas", 50)
+    slow = {f"k{n}": {"type": "string", "pattern": rf"^\p{{L}}{{1,50}}{n}$"} for n in range(3000)}
+    with pytest.raises(LimitError, match=r"Tool 'f'.*compile schemas"):
+        Turn(HERMES, tool(**slow))
+
+
+def test_a_long_enum_works():
+    turn = Turn(HERMES, tool(city={"enum": [f"city {n}" for n in range(5000)]}))
+    assert turn.allows(HERMES.encode([Call("f", {"city": "city 4999"})]))
+
+
+def test_a_value_nested_too_deep_is_no_call():
+    text = HERMES.encode([Call("f", {"x": 0})]).replace("0", "[" * 5000)
+    assert Turn(HERMES, tool(x={})).read(text) == ("", text, [])
+
+
+DOUBLING = "{% set ns = namespace(s=START) %}{% for _ in range(60) %}{% set ns.s = STEP %}{% endfor %}{{ ns.s }}"
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{% for a in range(99999) %}{% for b in range(99999) %}{% endfor %}{% endfor %}",
+        "{% macro f(n) %}{% if n %}{{ f(n - 1) }}{{ f(n - 1) }}{% endif %}{% endmacro %}{{ f(60) }}",
+        "{% for a in range(99999) %}{{ 'x' * 9999 }}{% endfor %}",
+        "{% set text %}{% for a in range(99999) %}{{ messages }}{{ 'x' * 9999 }}{% endfor %}{% endset %}",
+        DOUBLING.replace("START", "'x'").replace("STEP", "ns.s ~ ns.s"),
+        DOUBLING.replace("START", "'x'").replace("STEP", "ns.s + ns.s"),
+        DOUBLING.replace("START", "'xx'").replace("STEP", "ns.s.replace('x', ns.s)"),
+        DOUBLING.replace("START", "'xx'").replace("STEP", "ns.s.join(ns.s)"),
+        DOUBLING.replace("START", "'x'").replace("STEP", "[ns.s, ns.s]"),
+        DOUBLING.replace("START", "9").replace("STEP", "ns.s * ns.s"),
+        "{{ 'x' * 10 ** 9 }}",
+        "{{ 9 ** (9 ** 9) }}",
+        "{{ 'x'.ljust(10 ** 9) }}",
+        "{{ 'x' | center(10 ** 9) }}",
+        "{{ '%1000000000d' % 1 }}",
+        "{{ '{:1000000000}'.format(1) }}",
+        "{{ [1] | tojson(indent=10 ** 9) }}",
+    ],
+)
+def test_a_runaway_template_is_stopped(template, monkeypatch):
+    monkeypatch.setitem(limits.LIMITS, "milliseconds to render a template", 100)
+    monkeypatch.setitem(limits.LIMITS, "characters that a template makes", 100_000)
+    with pytest.raises(LimitError, match="template"):
+        Format(byte_vocabulary(), template).prompt(Request((Message("user", "Hi"),)))
