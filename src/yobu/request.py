@@ -4,11 +4,12 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, Literal, Self, TypeAlias
 
 from yobu import limits
 from yobu.errors import RequestError
-from yobu.messages import Message
+from yobu.messages import Call, Message
 
 Schema: TypeAlias = dict[str, Any]
 Choice: TypeAlias = Literal["auto", "none", "required"]
@@ -117,6 +118,17 @@ class Request:
             raise RequestError("Give only one of an output schema, a grammar and a regular expression.")
         if self.reasoning_budget is not None and self.reasoning_budget < 0:
             raise RequestError(f"reasoning_budget must be at least 0, not {self.reasoning_budget}.")
+
+    @property
+    def question(self) -> str:
+        """What the user said last."""
+        return next((m.content for m in reversed(self.messages) if m.role == "user"), self.raw_prompt or "")
+
+    @property
+    def calls_so_far(self) -> list[Call]:
+        """The calls that were made since the user last spoke."""
+        since = takewhile(lambda message: message.role != "user", reversed(self.messages))
+        return [call for message in since for call in message.calls]
 
     @property
     def callable_tools(self) -> tuple[ToolSpec, ...]:

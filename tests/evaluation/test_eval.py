@@ -58,7 +58,12 @@ def test_the_files_and_rules_of_bfcl(tmp_path, arguments, kind):
     types = {"place": "string", "size": "float", "marks": "array", "more": "dict"}
     properties = {key: {"type": name, "items": {"type": "float"}} for key, name in types.items()}
     function = {"name": "a.b", "description": "", "parameters": {"type": "dict", "properties": properties}}
-    allowed = {"place": ["New York", "NYC"], "size": [2.0], "marks": ["", [1.0]], "more": ["", {"a": ["x"]}]}
+    allowed = {
+        "place": ["New York", "NYC"],
+        "size": [2.0],
+        "marks": [[1.0]] if "marks" in arguments else [""],
+        "more": ["", {"a": ["x"]}],
+    }
     write(tmp_path / "possible_answer" / "set.json", {"id": "live_simple_2-1-0", "ground_truth": [{"a.b": allowed}]})
     row = {"id": "live_simple_2-1-0", "question": [[{"role": "user", "content": "?"}]], "function": [function]}
     (case,) = read_cases([write(tmp_path / "set.json", row)])

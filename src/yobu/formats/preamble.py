@@ -1,21 +1,19 @@
 """Every word that yobu itself writes into a prompt, for templates that do not show tools or results themselves."""
 
-import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from yobu.formats.family import Family
-from yobu.messages import Call
-from yobu.request import ToolSpec
+from yobu.formats.listing import list_tools
+from yobu.messages import Call, Message
+from yobu.request import Request, ToolSpec
 
-# From the model card of HuggingFaceTB/SmolLM2-1.7B-Instruct (Apache-2.0), which the model was trained on.
+# From the model card of HuggingFaceTB/SmolLM2-1.7B-Instruct (Apache-2.0), which the model was trained on. The tools
+# are moved to the end, so that all the fixed words are read once and cached.
 _SMOLLM2 = """\
 You are an expert in composing functions. You are given a question and a set of possible functions.\x20
 Based on the question, you will need to make one or more function/tool calls to achieve the purpose.\x20
 If none of the functions can be used, point it out and refuse to answer.\x20
 If the given question lacks the parameters required by the function, also point it out.
-
-You have access to the following tools:
-<tools>$tools</tools>
 
 The output MUST strictly adhere to the following format, and NO other text MUST be included.
 The example format is as follows. Please make sure the parameter type is correct. \
@@ -26,27 +24,48 @@ If no function call is needed, please make the tool calls an empty list '[]'.
 ]</tool_call>"""
 
 _GENERIC = """\
-You can call these tools:
-<tools>
-{tools}
-</tools>
-
 To call a tool, reply in this form:
 {example}
 
 If no tool is needed, or you have the results, answer in plain text."""
 
+_SHORT_QUESTION = 200  # characters
+
 
 def system_text(family: Family, tools: Sequence[ToolSpec], system: str) -> str:
     """The system message that shows `tools`, with the user's own `system` text, which may be empty."""
-    if family.preamble == "smollm2":
-        shown = _SMOLLM2.replace("$tools", json.dumps([tool.to_dict() for tool in tools], ensure_ascii=False))
-    else:
-        listed = "\n".join(json.dumps(tool.to_dict()["function"], ensure_ascii=False) for tool in tools)
-        shown = _GENERIC.format(tools=listed, example=family.write([Call("tool_name", {"argument": "value"})]))
-    return f"{system}\n\n{shown}" if system else shown
+    example = family.write([Call("tool_name", {"argument": "value"})])
+    rules = _SMOLLM2 if family.preamble == "smollm2" else _GENERIC.format(example=example)
+    shown = f"{rules}\n\nYou have access to the following tools:\n<tools>\n{list_tools(tools)}\n</tools>"
+    return f"{shown}\n\n{system}" if system else shown
 
 
 def results_text(family: Family, results: Sequence[tuple[str, str]]) -> str:
-    """The user message that shows one turn's results, each a tool's name and what it returned."""
-    return "\n".join(f"<tool_response>{content}</tool_response>" for _, content in results)
+    """The user message that shows one turn's results, each a tool's name and what it returned.
+
+    Plain words: shown results in tags, a model that was never trained on them writes the tags itself.
+    """
+    return "\n".join(f"{name or 'The tool'} returned: {content}" for name, content in results)
+
+
+def with_cues(request: Request, missing: str | None = None) -> Iterator[Message]:
+    """SmolLM2's own prompt forbids plain text, so each plain answer needs a cue, the past ones too: they were cached."""
+    question, after_result = "", False
+    for message in request.messages:
+        if message.role == "assistant" and not message.calls:
+            yield _cue(question, after_result)
+        yield message
+        question = message.content if message.role == "user" else question
+        after_result = message.role == "tool"
+    if missing:
+        yield Message("user", f"(I have not given the {missing}. Ask me for it, in plain words.)")
+    elif request.choice == "none" and request.schema is None:
+        yield _cue(question, after_result)
+
+
+def _cue(question: str, after_result: bool) -> Message:
+    if not after_result:
+        return Message("user", "(No function is needed. Reply in plain words.)")
+    if 0 < len(question) <= _SHORT_QUESTION:  # repeating it keeps the answer in the user's language
+        return Message("user", f"With this information, reply in plain words to: {question}")
+    return Message("user", "Now answer my question in plain words, using this.")

@@ -8,12 +8,17 @@ from yobu.events import ArgumentDelta, CallEnd, CallStart, Event
 from yobu.formats.validation import problems
 from yobu.messages import Call
 from yobu.turn.planning import Plan
+from yobu.turn.steering import Trial
 
 
 class CallGate:
     """A call's events are held for as long as it could still turn out invalid, or a repeat of an earlier one."""
 
-    def __init__(self, step: Plan) -> None:
+    def __init__(self, step: Plan, trial: Trial | None) -> None:
+        self.trial = trial  # until the first call stands
+        self.declined = False
+        # With results in front of it, a model on trial says that it is done by making the same call again.
+        self._answered = step.request.calls_so_far if trial else []
         self._schemas = {tool.name: tool.parameters for tool in step.request.tools}
         self._checked_afterwards = step.grammar.unenforced
         self.calls: list[Call] = []
@@ -25,7 +30,10 @@ class CallGate:
         self._may_repeat: list[str] = []
         self._logprobs: list[float | None] = []  # of the tokens since the last call or text
 
-    def weigh(self, logprob: float | None) -> None:
+    def weigh(self, text: str, logprob: float | None) -> None:
+        if self.trial:
+            self.trial.weigh(text, logprob)
+            self.declined |= self.trial.hopeless
         self._logprobs.append(logprob)
 
     def forget_weights(self) -> None:
@@ -45,7 +53,7 @@ class CallGate:
             case CallEnd(call=call):
                 return self._end(replace(call, confidence=self._confidence()))
         self._held.append(event)
-        if self._may_repeat or self._name in self._checked_afterwards:
+        if self._may_repeat or self._name in self._checked_afterwards or self.trial or self._answered:
             return []
         released, self._held = self._held, []
         return released
@@ -55,6 +63,10 @@ class CallGate:
         if self._may_repeat:
             self.repeats += 1
             return []
+        if call in self._answered or (self.trial and not self.trial.accepts(call)):
+            self.declined = True
+            return []
+        self.trial = None
         # A call with calls inside is validated by the tool loop, once their results have taken their place.
         if not _has_inner_call(call) and (found := problems(self._schemas[call.name], call.arguments)):
             self.invalid = call, found

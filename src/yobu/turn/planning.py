@@ -6,11 +6,13 @@ from functools import partial
 
 from yobu.errors import ContextOverflowError, RequestError
 from yobu.formats import Format, Grammar, Prompt
+from yobu.formats.preamble import with_cues
 from yobu.formats.stages import Stages
 from yobu.generator import Job
 from yobu.request import Request
 from yobu.turn.guessing import guesser
 from yobu.turn.search import select_tools
+from yobu.turn.steering import nudger
 
 
 @dataclass(frozen=True)
@@ -28,8 +30,15 @@ def plan(request: Request, format: Format, context: int) -> Plan:
     shown = select_tools(request, context)
     if shown.drop_history:
         shown = _without_oldest(shown, format, context)
-    step = plan_from(shown, format.prompt(shown), format, context)
+    step = plan_from(shown, prompt_for(shown, format), format, context)
     return replace(step, dropped_messages=len(request.messages) - len(shown.messages))
+
+
+def prompt_for(request: Request, format: Format, missing: str | None = None) -> Prompt:
+    """`missing` names a value that the reply should ask the user for."""
+    if format.family.empty_list and request.tools and request.raw_prompt is None:
+        request = replace(request, messages=tuple(with_cues(request, missing)))
+    return format.prompt(request)
 
 
 def plan_from(request: Request, prompt: Prompt, format: Format, context: int) -> Plan:
@@ -40,8 +49,13 @@ def plan_from(request: Request, prompt: Prompt, format: Format, context: int) ->
         raise RequestError("The prompt is empty.")
     grammar = format.grammar(request, prompt)
     sampling = replace(request.sampling, max_tokens=min(room, request.sampling.max_tokens or room))
-    job = Job(prompt.tokens, sampling, grammar.lark, request.scope, prompt.shared, guesser(request, prompt, format))
-    return Plan(request, prompt, grammar, replace(job, stages=partial(Stages, format, request, prompt)))
+    job = Job(
+        *(prompt.tokens, sampling, grammar.lark, request.scope, prompt.shared),
+        guess=guesser(request, prompt, format),
+        nudge=nudger(request, format),
+        stages=partial(Stages, format, request, prompt),
+    )
+    return Plan(request, prompt, grammar, job)
 
 
 def _without_oldest(request: Request, format: Format, context: int) -> Request:
@@ -56,5 +70,5 @@ def _without_oldest(request: Request, format: Format, context: int) -> Request:
         return replace(request, messages=tuple(kept))
 
     starts = [0, *starts]
-    enough = bisect_left(starts, True, key=lambda start: len(format.prompt(kept_from(start)).tokens) <= limit)
+    enough = bisect_left(starts, True, key=lambda start: len(prompt_for(kept_from(start), format).tokens) <= limit)
     return kept_from(starts[min(enough, len(starts) - 1)])

@@ -13,7 +13,8 @@ from yobu.generator import Chunk
 from yobu.messages import Message
 from yobu.request import Request
 from yobu.turn.calls import CallGate
-from yobu.turn.planning import Plan, plan_from
+from yobu.turn.planning import Plan, plan_from, prompt_for
+from yobu.turn.steering import Trial, on_trial
 from yobu.turn.stops import StopFinder
 
 _RETRIES = 2
@@ -29,7 +30,9 @@ class Reader:
         self._reasoning_budget = request.reasoning_budget
         if self._reasoning_budget is None and (request.choice == "required" or request.schema is not None):
             self._reasoning_budget = self._room // 2  # what was demanded must still fit
-        self._gate, self._stops = CallGate(first), StopFinder(request.sampling.stop)
+        self._gate = CallGate(first, Trial(request, format) if on_trial(request, format) else None)
+        self._stops = StopFinder(request.sampling.stop)
+        self._unreported: list[Token] = []
         self._parser = format.parser(request, first.prompt)
         self._text: list[str] = []
         self._reasoning: list[str] = []
@@ -42,7 +45,7 @@ class Reader:
     def _begin(self, step: Plan) -> None:
         self._step = step
         self._written: list[str] = []
-        self._gate.invalid = None
+        self._gate.invalid, self._gate.declined = None, False
         self._gate.forget_weights()
         self.wants_more = True
         self.follow_up: Callable[[], tuple[Request, Prompt]] | None = None
@@ -50,12 +53,11 @@ class Reader:
     def read(self, chunk: Chunk) -> list[Event]:
         self._cached = chunk.cached_tokens if self._cached is None else self._cached
         events: list[Event] = []
-        count = 0
         # Token by token, so that where a turn ends and how sure a call is never depend on the size of chunks.
         for token, text in _pieces(chunk):
-            count += token is not None
+            self._unreported += [token] if token else []
             self._tokens += token is not None
-            self._gate.weigh(token.logprob if token else None)
+            self._gate.weigh(text, token.logprob if token else None)
             self._written.append(text)
             parsed = self._parser.feed(text)
             self._reasoning_tokens += any(isinstance(event, Reasoning) for event in parsed)
@@ -69,17 +71,20 @@ class Reader:
             self._finish = chunk.finish
         if not self.wants_more:
             events += self._conclude()
-        return [Tokens(chunk.tokens[:count]), *events] if count else events
+        if self._unreported and (events or not (self._gate.trial and self.wants_more)):
+            events, self._unreported = [Tokens(tuple(self._unreported)), *events], []
+        return events
 
     def _admit(self, parsed: list[Event]) -> Iterator[Event]:
         for event in parsed:
-            if self._stops.found or self._gate.invalid:
+            if self._stops.found or self._gate.invalid or self._gate.declined:
                 return
             match event:
                 case CallStart() | ArgumentDelta() | CallEnd():
                     yield from self._write(self._stops.flush())
                     yield from self._gate.admit(event)
                 case Text(text):
+                    self._gate.trial = None  # an upstream cannot be nudged, and may just answer
                     self._gate.forget_weights()
                     yield from self._write(self._stops.feed(text))
                 case Reasoning(text):
@@ -95,7 +100,8 @@ class Reader:
         thinking = bool(parsed) and isinstance(parsed[-1], Reasoning)
         if thinking and self._reasoning_budget is not None and self._reasoning_tokens >= self._reasoning_budget:
             self.follow_up = self._after_reasoning
-        return bool(self.follow_up or self._stops.found or self._gate.invalid or self._gate.repeats >= _REPEATS)
+        gate = self._gate
+        return bool(self.follow_up or self._stops.found or gate.invalid or gate.declined or gate.repeats >= _REPEATS)
 
     def _conclude(self) -> list[Event]:
         """Choose the follow-up, if the step's outcome needs one. Otherwise release what is still held."""
@@ -113,7 +119,10 @@ class Reader:
             advice = f"That answer is not valid. {' '.join(found)} Give the corrected answer."
             self._retry(request, "answer", found, Message("assistant", text), Message("user", advice))
         elif whole and not text.strip() and request.callable_tools:  # the model declined to call, with no words
-            self.follow_up = lambda: self._afresh(replace(request, choice="none"))
+            missing = self._gate.trial and self._gate.trial.missing
+            self.follow_up = lambda: self._afresh(replace(request, choice="none"), missing)
+            if self._gate.trial:  # what was only tried is no part of the reply
+                self._gate.trial, self._unreported, self._tokens = None, [], 0
         if self.follow_up and self._tokens >= self._room:
             self.follow_up, self._finish = None, "length"
         if self._holds_text and not self.follow_up and (text := "".join(self._text)):
@@ -136,8 +145,8 @@ class Reader:
 
         self.follow_up = follow_up
 
-    def _afresh(self, request: Request) -> tuple[Request, Prompt]:
-        prompt = self._format.prompt(request)
+    def _afresh(self, request: Request, missing: str | None = None) -> tuple[Request, Prompt]:
+        prompt = prompt_for(request, self._format, missing)
         self._parser = self._format.parser(request, prompt)
         return request, prompt
 

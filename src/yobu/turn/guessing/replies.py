@@ -16,17 +16,17 @@ from yobu.messages import Call
 from yobu.request import Request, Schema
 from yobu.turn.guessing.mentions import Mentions, Seen
 from yobu.turn.guessing.values import LEAST_CHANCE, UNKNOWN, Partial, Walk, scalars
+from yobu.turn.steering import on_trial
 from yobu.turn.terms import terms
 
 _GIVEN_UP = re.compile(rf"""\[["']{UNKNOWN}.*|{UNKNOWN}.*""", re.DOTALL)
 
 
 def guesser(request: Request, prompt: Prompt, format: Format) -> Guess | None:
-    question = next((m.content for m in reversed(request.messages) if m.role == "user"), request.raw_prompt or "")
     if request.callable_tools:
-        return _CallGuesser(request, prompt, format, Mentions(question))
+        return _CallGuesser(request, prompt, format, Mentions(request.question))
     if request.schema is not None:
-        return _answer_guesser(request.schema, Mentions(question))
+        return _answer_guesser(request.schema, Mentions(request.question))
     return None
 
 
@@ -70,8 +70,10 @@ class _CallGuesser:
                 text = text.removesuffix(close[3:])  # once it has begun it is forced, and needs no logits
             if text.startswith(section):
                 guesses[text[len(section) :]] = guesses.get(text[len(section) :], 0) + chance
-        after_result = self._request.choice == "auto" and self._request.messages[-1].role == "tool"
-        return [(text, chance * (0.1 if after_result and not written else 1)) for text, chance in guesses.items()]
+        if self._request.choice == "auto" and (made := self._request.calls_so_far) and not written:
+            # After results, most models answer; one that is on trial most often repeats its call.
+            return [(self._spell(made[:1]), 0.7)] if on_trial(self._request, self._format) else []
+        return list(guesses.items())
 
     def _follow(self, written: str) -> None:
         for event in self._parser.feed(written[self._parsed :]):

@@ -1,0 +1,98 @@
+"""Makes the model try a call, and decides whether that call stands."""
+
+import math
+import re
+from collections.abc import Iterator
+
+from yobu.formats import Format
+from yobu.generator import Nudge
+from yobu.messages import Call
+from yobu.request import Request
+from yobu.turn.steering.grounding import Grounder, Leaning, first_token
+from yobu.turn.steering.tuning import tuning_for
+from yobu.turn.terms import terms
+
+_DECISIVE = 50.0
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
+_COMPOSED = 32  # characters; in a longer string, doubt is over wording and not over whether to call
+
+
+def on_trial(request: Request, format: Format) -> bool:
+    free = (request.schema, request.grammar, request.regex) == (None, None, None)
+    return format.family.empty_list and request.choice == "auto" and bool(request.callable_tools) and free
+
+
+def nudger(request: Request, format: Format) -> Nudge | None:
+    if not (format.family.empty_list and request.callable_tools):
+        return None
+    weights, vocabulary = tuning_for(format.name).grounding, format.vocabulary
+    grounder = weights and Grounder(request, weights, vocabulary)
+    opening = format.family.open + format.family.head
+    tries = on_trial(request, format)
+
+    def nudge(written: str) -> Iterator[Leaning]:
+        if tries and len(written) <= len(format.family.open) and opening.startswith(written):
+            yield [first_token(vocabulary, opening[len(written) :])], _DECISIVE
+        elif grounder and written.startswith(opening):
+            yield from grounder(written)
+
+    return nudge
+
+
+class Trial:
+    """Weighs the first call as it is written."""
+
+    def __init__(self, request: Request, format: Format) -> None:
+        self._request, self._tuning, self._open = request, tuning_for(format.name), format.family.open
+        self._asked = set(terms(request.question[-4000:]))
+        self._text = ""
+        self._opening = 0.0  # the log-probability that the model would have opened a call by itself
+        self._doubts: list[tuple[int, float]] = []  # where each unsure token of the call starts, and its surprise
+        self.missing: str | None = None  # the argument to ask the user for, once a call is turned down
+
+    def weigh(self, text: str, logprob: float | None) -> None:
+        if len(self._text) <= len(self._open):
+            self._opening += logprob or 0.0
+        elif logprob and logprob < -0.001:
+            self._doubts.append((len(self._text), -logprob))
+        self._text += text
+
+    @property
+    def hopeless(self) -> bool:
+        """Whether even a flawless call would be turned down, so that the rest of it need not be written."""
+        return self._opening < 0 and self.score(doubt=0, overlap=1) <= 0
+
+    def accepts(self, call: Call) -> bool:
+        name = set(terms(call.name))
+        # A question in another script can share no word with the name, which then says nothing either way.
+        overlap = len(name & self._asked) / len(name) if name and all(map(str.isascii, self._asked)) else 0.75
+        if self.score(self.doubt(), overlap) > 0:
+            return True
+        if overlap >= 0.5 and not self._request.calls_so_far:
+            self.missing = self._invented(call)
+        return False
+
+    def score(self, doubt: float, overlap: float) -> float:
+        tuning = self._tuning
+        return (
+            tuning.bias
+            + tuning.opening * self.odds()
+            - tuning.sureness * math.log(0.05 + doubt)
+            + tuning.named * overlap
+        )
+
+    def odds(self) -> float:
+        return self._opening - math.log(1e-5 - math.expm1(min(self._opening, 0)))
+
+    def doubt(self) -> float:
+        composed = [m.span() for m in _STRING.finditer(self._text) if len(m[0]) > _COMPOSED and " " in m[0]]
+        return sum(doubt for at, doubt in self._doubts if not any(start <= at < end for start, end in composed))
+
+    def _invented(self, call: Call) -> str | None:
+        """The first required text that the conversation does not have."""
+        said = set(terms(" ".join(message.content[-4000:] for message in self._request.messages[-8:])))
+        schema = next(tool.parameters for tool in self._request.tools if tool.name == call.name)
+        values = {key: call.arguments.get(key) for key in schema.get("required", ())}
+        return next(
+            (key for key, value in values.items() if isinstance(value, str) and said.isdisjoint(terms(value))), None
+        )

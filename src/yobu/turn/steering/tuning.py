@@ -1,0 +1,28 @@
+"""Settings fitted to one model each, on BFCL's tuning cases. docs/accuracy.md has the method."""
+
+from dataclasses import dataclass
+
+from yobu.turn.steering.grounding import Grounding
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """A call stands if `bias + opening * log-odds of opening + sureness * -log(doubt) + named * overlap` is positive.
+
+    The defaults leave the choice to the model.
+    """
+
+    bias: float = 0.0
+    opening: float = 1.0
+    sureness: float = 0.0
+    named: float = 0.0
+    grounding: Grounding | None = None
+
+
+_FITTED = {
+    "smollm2-1.7b": Tuning(-1.7, 0.4, 1.9, 2.3, Grounding(tool=1.0, choice=2.0, asked=1.8, unasked=1.8)),
+}
+
+
+def tuning_for(model_name: str) -> Tuning:
+    return next((tuning for name, tuning in _FITTED.items() if name in model_name.lower()), Tuning())
