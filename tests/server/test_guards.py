@@ -173,8 +173,8 @@ def test_the_log_and_the_metrics_count_requests_but_hold_no_content(serve, caplo
     http = serve(call(city="Osaka"), settings=KEYS).http
     usage = CHAT.post(http, headers=FIRST).json()["usage"]
     http.get("/%1b[31m%0a?key=first-key")
-    eventually(lambda: "401" in caplog.text)
-    served, refused = caplog.messages[-2:]
+    eventually(lambda: " 401 " in caplog.text and "finish=" in caplog.text)
+    (served,), (refused,) = ([line for line in caplog.messages if word in line] for word in ("finish=", " 401 "))
     assert served.startswith("POST /v1/chat/completions 200 ")
     assert served.endswith(
         f"prompt={usage['prompt_tokens']} cached=0 completion={usage['completion_tokens']} calls=1 finish=calls"
