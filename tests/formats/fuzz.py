@@ -22,9 +22,9 @@ with atheris.instrument_imports(include=["yobu.formats", "llguidance.gbnf_to_lar
     from yobu.formats import FAMILIES
     from yobu.messages import Call, Message
 
-KEYWORDS = """type enum const properties required additionalProperties items prefixItems additionalItems minItems maxItems
-minLength maxLength pattern format minimum maximum exclusiveMinimum multipleOf anyOf oneOf allOf not $ref $schema $id
-patternProperties minProperties a b""".split()  # noqa: SIM905
+KEYWORDS = """type enum const properties required additionalProperties items prefixItems additionalItems
+minItems maxItems minLength maxLength pattern format minimum maximum exclusiveMinimum multipleOf
+anyOf oneOf allOf not $ref $schema $id patternProperties minProperties a b""".split()  # noqa: SIM905
 SCALARS = [
     *(0, 1, 2, -1, 2.0, 0.5, 10**30, 1e300, True, False, None, "", "a", "b", "é\n'\"", "\ud800", "^a+$", "a|^b"),
     *(

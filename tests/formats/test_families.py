@@ -7,6 +7,7 @@ from yobu.events import ArgumentDelta
 from yobu.formats import FAMILIES
 from yobu.formats.validation import problems
 from yobu.messages import Call
+from yobu.testing import scripted_model
 
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}
 POINT = {"type": "object", "properties": {"x": {"type": "number"}, "名前": STRING}, "required": ["x"]}
@@ -124,3 +125,12 @@ def test_random_walks_parse_and_validate(format):
         assert calls and not said, text
         for call in calls:
             assert problems(next(t.parameters for t in TOOLS if t.name == call.name), call.arguments) == [], text
+
+
+def test_a_whole_turn_through_the_scheduler(format):
+    # The turn steers SmolLM2 by the ordinary tokens that its real vocabulary spells the markers in.
+    controls = () if format.family.name == "smollm2" else tuple(format.vocabulary.controls)[2:]
+    calls = CALLS[5:6] if format.family.separator is None else [CALLS[5], CALLS[10], CALLS[-1]]
+    with scripted_model(format.encode(calls), family=format.family.name, controls=controls, context=8192) as model:
+        reply = model.chat("Hi", tools=[spec.to_dict() for spec in TOOLS])
+    assert (reply.text, list(reply.calls), reply.finish) == ("", calls, "calls")

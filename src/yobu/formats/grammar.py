@@ -49,7 +49,14 @@ class TurnGrammar:
             start = f"{thought} {self._reply(answer, spaced=True)}"
             if not self._opening.thinking:
                 start = f"{self._lark.then(_GAP, reasoning.open)} {start} | {self._reply(answer, spaced=False)}"
-        return Grammar(self._lark.source(start), self._unenforced)
+        options = '%llguidance {"no_forcing": true}\n' if self._spells_a_control_token() else ""
+        return Grammar(options + self._lark.source(start), self._unenforced)
+
+    def _spells_a_control_token(self) -> bool:
+        """llguidance would turn such fixed text into the token itself, which the grammar then refuses."""
+        request = self._request
+        sources = [request.schema, request.grammar, request.regex, *((t.name, t.parameters) for t in request.tools)]
+        return bool(self._vocabulary.control_pattern.search(repr(sources).replace("\\", "")))
 
     def _reply(self, answer: str | None, spaced: bool) -> str:
         """What follows any reasoning. White space may come first only where the model is used to it."""

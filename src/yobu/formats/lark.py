@@ -102,7 +102,7 @@ def _lacking(text: str) -> str:
     return f"/[^{first}]*({first}({'|'.join(parts)}))*/" if parts else f"/[^{first}]*/"
 
 
-def compile_error(source: str, tokenizer: LLTokenizer | None = None) -> str:
+def compile_error(source: str, tokenizer: LLTokenizer) -> str:
     """Why llguidance refuses a grammar, or "" if it does not."""
     refused, messages = LLMatcher.validate_grammar_with_warnings(
         source, tokenizer, limits=LLParserLimits(verbose_errors=False)

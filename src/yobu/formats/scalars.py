@@ -2,13 +2,13 @@
 
 import json
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
-from llguidance import regex_to_lark
+from llguidance import LLMatcher, LLTokenizer, regex_to_lark
 
 from yobu.formats import clock
-from yobu.formats.lark import ANY, compile_error
+from yobu.formats.lark import ANY, without
 from yobu.formats.shapes import Shape
 
 # Bounded, so that a number is always finite and a stuck model cannot write digits for ever.
@@ -32,20 +32,24 @@ def quoted(mark: str, low: int = 0, high: int | None = None) -> str:
     return f"/{mark}({character}){_times(low, high)}{mark}/"
 
 
-def raw(shape: Shape, relaxed: dict[str, None]) -> str:
-    """The body of a string that is written as it is, without quotes or escapes."""
+def raw(shape: Shape, banned: list[str], relaxed: dict[str, None]) -> str:
+    """The body of a string that is written as it is, without quotes or escapes, and so cannot contain `banned`."""
     low, high = shape.bounds("minLength", "maxLength")
-    bodies = [f"/(?s:.{_times(low, high)})/"]
-    for pattern in shape.all("pattern"):
-        if body := _search(pattern):
-            bodies.append(body)
-        if not body or _reads_differently(pattern):
-            relaxed["pattern"] = None
-    if len(bodies) > 1 and _refused(f"RAW\nRAW: {' & '.join(bodies)}"):
-        relaxed["pattern"], bodies = None, bodies[:1]
+    rules = [("maxLength", f"/(?s:.{_times(0, high)})/")] if high is not None else []
+    rules += [("minLength", f"/(?s:.{_times(low, None)})/")] if low else []
+    rules += [("pattern", _search(pattern)) for pattern in shape.all("pattern")]
+    body = without(ANY, banned)
+    for keyword, rule in rules:
+        clock.check()
+        if rule and not _refused(f"RAW\nRAW: {body} & {rule}"):
+            body = f"{body} & {rule}"
+        else:
+            relaxed[keyword] = None
+    if any(map(_reads_differently, shape.all("pattern"))):
+        relaxed["pattern"] = None
     if checked_formats(shape):
         relaxed["format"] = None
-    return " & ".join(bodies)
+    return body
 
 
 def checked_formats(shape: Shape) -> list[str]:
@@ -90,7 +94,15 @@ def _json(kind: str, rules: list[dict[str, Any]]) -> str:
 
 @lru_cache(maxsize=4096)
 def _refused(expression: str) -> bool:
-    return bool(compile_error(f"start: {expression}"))
+    """Some lexemes compile, and only prove empty or too costly once they are used."""
+    matcher = LLMatcher(_bytes_only(), f"start: {expression}", log_level=0)
+    matcher.compute_bitmask()
+    return matcher.is_error()
+
+
+@cache
+def _bytes_only() -> LLTokenizer:
+    return LLTokenizer("byte")
 
 
 def _search(pattern: str) -> str | None:

@@ -15,6 +15,13 @@ TYPES = ("string", "number", "integer", "boolean", "null", "array", "object")
 _SCALAR_KEYWORDS = {"type", "enum", "const", "minLength", "maxLength", "pattern", "format", "multipleOf"}
 _SCALAR_KEYWORDS |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
 _WITHOUT_RULES = {"$ref", "allOf", "anyOf", "oneOf", "$defs", "title", "description", "default"}
+_KINDS: dict[str, Any] = {
+    **dict.fromkeys(("allOf", "anyOf", "oneOf", "prefixItems", "required", "enum"), list),
+    **dict.fromkeys(("minLength", "maxLength", "minItems", "maxItems", "minProperties"), int | float),
+    **dict.fromkeys(("$ref", "pattern", "format"), str),
+    "properties": dict,
+    "type": str | list,
+}
 _MOST_SHAPES = 500  # llguidance's parser has room for 2,000 choices at one place
 
 
@@ -94,7 +101,7 @@ class Resolver:
 
     def _expand(self, schema: Any, trail: tuple[int, ...]) -> list[Shape]:
         if not isinstance(schema, dict):
-            return [Shape()] if schema else []
+            return [] if schema is False else [Shape()]
         if id(schema) in self._expanded:
             return self._expanded[id(schema)]
         if id(schema) in trail or len(trail) > limits.LIMITS["levels in a schema"]:
@@ -103,6 +110,7 @@ class Resolver:
         if "$id" in schema and schema is not self.root:  # references inside it start from there, not from the root
             self.relaxed["$id"] = None
         trail = (*trail, id(schema))
+        original, schema = schema, _well_formed(schema)
         shapes = [Shape(() if schema.keys() <= _WITHOUT_RULES else (schema,))]
         if inner := [*schema.get("allOf", ()), *([self._target(schema["$ref"])] if "$ref" in schema else [])]:
             shapes = self._both(shapes, self.shapes(inner, trail))
@@ -115,7 +123,7 @@ class Resolver:
                 if keyword == "oneOf" and not _disjoint(shapes):
                     self.relaxed["oneOf"] = None
                 shapes = list({frozenset(map(id, shape.parts)): shape for shape in shapes}.values())
-        self._expanded[id(schema)] = shapes
+        self._expanded[id(original)] = shapes
         return shapes
 
     def _both(self, left: list[Shape], right: list[Shape]) -> list[Shape]:
@@ -129,6 +137,15 @@ class Resolver:
         if (target := follow(self.root, reference)) is None:
             self.relaxed["$ref"] = None
         return True if target is None else target
+
+
+def _well_formed(schema: Schema) -> Schema:
+    """Validation passes over keywords of other drafts, and a `$ref` may point at anything. Either may hold nonsense."""
+    kept = {key: value for key, value in schema.items() if isinstance(value, _KINDS.get(key, object))}
+    names = [kept["type"]] if isinstance(kept.get("type"), str) else kept.get("type", [])
+    if not all(isinstance(name, str) for name in [*names, *kept.get("required", ())]):
+        return {}
+    return kept
 
 
 def _titled_enum(branches: list[Any]) -> list[str] | None:

@@ -15,14 +15,17 @@ _LARK = re.compile(r"^[ \t]*(%llguidance\b|start[ \t]*:(?!:=))", re.MULTILINE)
 
 def regex(pattern: str, vocabulary: Vocabulary) -> str:
     limits.check("characters in a regular expression", len(pattern))
-    expression = f"/{regex_to_lark(pattern, 'dw')}/" if pattern else NOTHING
+    if (len(pattern) - len(pattern.rstrip("\\"))) % 2:
+        raise RequestError("The regular expression ends with a backslash that escapes nothing.")
+    body = regex_to_lark(_whole(pattern), "d")
+    expression = f"/{body}/" if body else NOTHING
     _check("regular expression", f"start: {expression}", vocabulary)
     return expression
 
 
 def grammar(source: str, vocabulary: Vocabulary) -> str:
     limits.check("characters in a grammar", len(source))
-    source = source.removeprefix("\ufeff").replace("\r\n", "\n")
+    source = _whole(source).removeprefix("\ufeff").replace("\r\n", "\n")
     try:
         source = source if _LARK.search(source) else gbnf.to_lark(source)
     except Exception as error:  # llguidance's reader of GBNF has no one class of errors
@@ -33,8 +36,12 @@ def grammar(source: str, vocabulary: Vocabulary) -> str:
     return f"%lark {{\n{source}\n}}"
 
 
+def _whole(text: str) -> str:
+    if re.search("[\ud800-\udfff]", text):
+        raise RequestError("A grammar or regular expression has half of a surrogate pair in it, which is not text.")
+    return text
+
+
 def _check(what: str, source: str, vocabulary: Vocabulary) -> None:
-    if not source.isascii() and re.search("[\ud800-\udfff]", source):
-        raise RequestError(f"The {what} has half of a surrogate pair in it, which is not text.")
     if error := compile_error(source, vocabulary.guidance):
         raise RequestError(f"The {what} cannot be compiled: {error[:500].strip()}")

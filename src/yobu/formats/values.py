@@ -5,7 +5,7 @@ from typing import Any, TypeAlias
 
 from yobu.formats import scalars
 from yobu.formats.dialect import Dialect
-from yobu.formats.lark import NOTHING, WORD, Lark, either, plain, quote, without
+from yobu.formats.lark import NOTHING, WORD, Lark, either, plain, quote
 from yobu.formats.shapes import Resolver, Shape
 from yobu.formats.validation import validator
 from yobu.request import Schema
@@ -96,16 +96,15 @@ class Values:
     def bare_key(self, taken: list[str]) -> str:
         return self._other_key(f"/{WORD}+/", taken)
 
-    def raw_string(self, shape: Shape, closer: str, banned: Iterable[str]) -> str | None:
+    def raw_string(self, shape: Shape, closer: str, banned: list[str]) -> str | None:
         """A string that runs up to `closer`, and so cannot contain any of `banned`."""
-        banned = list(banned)
         if (constants := shape.constants()) is not None:
             texts = [text for text in constants if isinstance(text, str) and not any(b in text for b in banned)]
             return self.lark.then(either(map(quote, texts)), closer) if texts else None
         low, high = shape.bounds("minLength", "maxLength")
         if high is not None and low > high:
             return None
-        return self.lark.then(without(scalars.raw(shape, self.relaxed), banned), closer)
+        return self.lark.then(scalars.raw(shape, banned, self.relaxed), closer)
 
     def _typed(self, kind: str, shape: Shape) -> str | None:
         if kind == "object":
