@@ -49,7 +49,7 @@ def results_text(family: Family, results: Sequence[tuple[str, str]]) -> str:
 
 
 def with_cues(request: Request, missing: str | None = None) -> Iterator[Message]:
-    """SmolLM2's own prompt forbids plain text, so each plain answer needs a cue, the past ones too: they were cached."""
+    """SmolLM2's own prompt forbids plain text, so each plain answer needs a cue. Past ones keep theirs, as cached."""
     question, after_result = "", False
     for message in request.messages:
         if message.role == "assistant" and not message.calls:

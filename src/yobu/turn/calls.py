@@ -18,7 +18,7 @@ class CallGate:
         self.trial = trial  # until the first call stands
         self.declined = False
         # With results in front of it, a model on trial says that it is done by making the same call again.
-        self._answered = step.request.calls_so_far if trial else []
+        self._answered = [Call(call.name, call.arguments) for call in step.request.calls_so_far if trial]
         self._schemas = {tool.name: tool.parameters for tool in step.request.tools}
         self._checked_afterwards = step.grammar.unenforced
         self.calls: list[Call] = []
