@@ -35,7 +35,7 @@ def quoted(mark: str, low: int = 0, high: int | None = None) -> str:
 def raw(shape: Shape, banned: list[str], relaxed: dict[str, None]) -> str:
     """The body of a string that is written as it is, without quotes or escapes, and so cannot contain `banned`."""
     low, high = shape.bounds("minLength", "maxLength")
-    rules = [("maxLength", f"/(?s:.{_times(0, high)})/")] if high is not None else []
+    rules: list[tuple[str, str | None]] = [("maxLength", f"/(?s:.{_times(0, high)})/")] if high is not None else []
     rules += [("minLength", f"/(?s:.{_times(low, None)})/")] if low else []
     rules += [("pattern", _search(pattern)) for pattern in shape.all("pattern")]
     body = without(ANY, banned)
