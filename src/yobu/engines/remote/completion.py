@@ -24,7 +24,7 @@ async def complete(
     upstream: Upstream, replica: Replica, job: Job, constraint: Constraint, vocabulary: Vocabulary
 ) -> AsyncGenerator[Chunk, None]:
     """One replica's chunks, the last of which has `finish`."""
-    count, last = 0, None
+    count, last, control = 0, None, None
     async with aclosing(replica.stream(upstream.path, upstream.body(job, constraint, vocabulary))) as events:
         async for event in events:
             chunk, total = upstream.read(event, vocabulary)
@@ -36,8 +36,13 @@ async def complete(
                 tokens = tuple(replace(t, alternatives=t.alternatives[: job.sampling.logprobs]) for t in tokens)
             chunk = chunk if tokens == chunk.tokens else replace(chunk, tokens=tokens)
             count += len(tokens)
+            if control:  # only now is it known whether that was one of the tokens that end a turn
+                yield replace(control, text="") if chunk.finish == "stop" and not tokens else control
+                control = None
             if chunk.finish:
                 last = chunk
+            elif chunk.text in vocabulary.controls:
+                control = chunk
             elif chunk.text or tokens:
                 yield chunk
     if not last:
