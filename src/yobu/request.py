@@ -78,6 +78,8 @@ class Sampling:
             if value is not None and not (isinstance(value, int | float) and low <= value <= high):
                 span = f"at least {low}" if high == math.inf else f"between {low} and {high}"
                 raise RequestError(f"{name} must be {span}, not {value!r}.")
+        if not all(isinstance(bias, int | float) and -100 <= bias <= 100 for _, bias in self.logit_bias):
+            raise RequestError("Each logit_bias must be between -100 and 100.")
 
 
 @dataclass(frozen=True)

@@ -43,7 +43,10 @@ class Vocabulary:
             inner.encode_special_tokens = True
 
         def encode_plain(text: str, first: bool) -> list[int]:
-            return list((tokenizer if first else inner).encode(text, add_special_tokens=False).ids)
+            encoder = tokenizer if first else inner
+            if len(text) > _LONG:  # only the batch call lets other threads run meanwhile
+                return list(encoder.encode_batch_fast([text], add_special_tokens=False)[0].ids)
+            return list(encoder.encode(text, add_special_tokens=False).ids)
 
         return cls(guidance, controls, encode_plain, bos, eos, add_bos)
 
@@ -76,4 +79,5 @@ class Vocabulary:
         return self.guidance.decode_str(list(tokens))
 
 
+_LONG = 10_000  # characters
 _MARKUP = re.compile(r"<[^\s].*>|\[/?[A-Z_]+\]")

@@ -118,7 +118,6 @@ def test_a_huge_logit_bias_is_refused(serve):
     assert "logit_bias" in CHAT.message(CHAT.post(serve().http, logit_bias={"1": 1e308}).json())
 
 
-@pytest.mark.xfail(strict=True, reason="text that the grammar forces is tokenised as if it held control tokens")
 def test_forced_text_may_spell_a_control_token(serve):
     assert CHAT.ask(serve().http, tools=[], guided_choice=["a<|im_end|>"])[1] == "a<|im_end|>"
 

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from yobu.errors import ContextOverflowError, GenerationError
+from yobu.errors import ContextOverflowError, GenerationError, LimitError
 from yobu.events import ArgumentDelta, CallEnd, CallStart, Text
 from yobu.messages import Call
 from yobu.testing import scripted_model
@@ -114,3 +114,16 @@ def test_confidence_falls_when_the_model_is_forced_off_its_course():
     sure = model.chat("Go.", tools=[water]).calls[0].confidence
     unsure = model.chat("Go.", tools=[water, PICK], tool_choice="pick").calls[0].confidence
     assert unsure < 0.5 < 0.99 < sure <= 1
+
+
+def test_a_loop_is_cut_off_unless_the_caller_set_the_limit():
+    model = scripted_model("again " * 300)
+    assert [(len(reply.text), reply.finish) for reply in (model.chat("Go."), model.chat("Go.", max_tokens=2000))] == [
+        (1024, "length"),
+        (1800, "stop"),
+    ]
+
+
+def test_megabytes_of_prompt_are_refused_unread():
+    with pytest.raises(LimitError, match="characters in a conversation"):
+        scripted_model().chat("x" * 2_000_000)

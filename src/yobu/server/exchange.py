@@ -8,14 +8,12 @@ from typing import Any, ClassVar, Literal, TypeAlias
 
 from pydantic import BaseModel
 
-from yobu import limits
 from yobu.events import Event, Reply
 from yobu.model import Model
 from yobu.request import Request
 from yobu.server.failure import Failure
 from yobu.server.settings import Settings
 from yobu.server.store import Store
-from yobu.turn.search import LARGE
 
 Json: TypeAlias = dict[str, Any]
 Frame: TypeAlias = Json | bytes  # bytes go out as they are
@@ -37,18 +35,6 @@ class Site:
     def name(self, asked: str) -> str:
         """There is one model, and it answers to any name. The reply says truly which one answered."""
         return asked if asked in self.names or asked.removesuffix(":latest") in self.names else self.names[0]
-
-    def admit(self, request: Request) -> Request:
-        """Refuse text far beyond the context unread: tokenising megabytes of it would stall every other request."""
-        size = len(request.raw_prompt or "")
-        for message in request.messages:
-            size += len(message.content) + len(message.reasoning) + len(message.name)
-            size += sum(len(str(call)) for call in message.calls)  # about as long as with its markup
-        sizes = [len(str(tool)) for tool in request.tools]
-        size += max(sizes) if request.tool_search and len(sizes) > LARGE else sum(sizes)
-        if size > 16 * self.model.generator.context:
-            limits.check("characters in a conversation", size)
-        return request
 
 
 @dataclass(frozen=True)

@@ -53,8 +53,6 @@ class Handler:
 
         def translate() -> Any:
             result = answer(visit, body_type.model_validate(wire.parse(raw)))
-            if isinstance(result, Exchange):
-                self.site.admit(result.request)
             return result
 
         result = await asyncio.to_thread(translate) if len(raw) > _LARGE_BODY else translate()

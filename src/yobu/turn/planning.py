@@ -4,6 +4,7 @@ from bisect import bisect_left
 from dataclasses import dataclass, replace
 from functools import partial
 
+from yobu import limits
 from yobu.errors import ContextOverflowError, RequestError
 from yobu.formats import Format, Grammar, Prompt
 from yobu.formats.preamble import with_cues
@@ -27,7 +28,9 @@ class Plan:
 def plan(request: Request, format: Format, context: int) -> Plan:
     if request.reasoning_budget == 0:
         request = replace(request, reasoning=False)
+    _check_size(replace(request, tools=()), context)
     shown = select_tools(request, context)
+    _check_size(shown, context)
     if shown.drop_history:
         shown = _without_oldest(shown, format, context)
     step = plan_from(shown, prompt_for(shown, format), format, context)
@@ -56,6 +59,16 @@ def plan_from(request: Request, prompt: Prompt, format: Format, context: int) ->
         stages=partial(Stages, format, request, prompt),
     )
     return Plan(request, prompt, grammar, job)
+
+
+def _check_size(request: Request, context: int) -> None:
+    """Refuse text far beyond the context unread: tokenising megabytes of it takes seconds and gigabytes."""
+    size = len(request.raw_prompt or "") + sum(len(str(tool)) for tool in request.tools)
+    for message in request.messages:
+        size += len(message.content) + len(message.reasoning) + len(message.name)
+        size += sum(len(str(call)) for call in message.calls)  # about as long as with its markup
+    if size > 16 * context:
+        limits.check("characters in a conversation", size)
 
 
 def _without_oldest(request: Request, format: Format, context: int) -> Request:

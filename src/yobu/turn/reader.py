@@ -15,7 +15,7 @@ from yobu.request import Request
 from yobu.turn.calls import CallGate
 from yobu.turn.planning import Plan, plan_from, prompt_for
 from yobu.turn.steering import Trial, on_trial
-from yobu.turn.stops import StopFinder
+from yobu.turn.stops import StopFinder, is_runaway
 
 _RETRIES = 2
 _REPEATS = 2  # after this many repeated calls, the model is going round in circles
@@ -45,6 +45,7 @@ class Reader:
     def _begin(self, step: Plan) -> None:
         self._step = step
         self._written: list[str] = []
+        self._unparsed = 0
         self._gate.invalid, self._gate.declined = None, False
         self._gate.forget_weights()
         self.wants_more = True
@@ -60,7 +61,10 @@ class Reader:
             self._gate.weigh(text, token.logprob if token else None)
             self._written.append(text)
             parsed = self._parser.feed(text)
-            self._reasoning_tokens += any(isinstance(event, Reasoning) for event in parsed)
+            self._unparsed += 1
+            if parsed:  # white space and possible markers yield no event until later tokens explain them
+                self._reasoning_tokens += self._unparsed * isinstance(parsed[0], Reasoning)
+                self._unparsed = 0
             events += self._admit(parsed)
             if self._interrupted(parsed):
                 self.wants_more = False
@@ -100,6 +104,9 @@ class Reader:
         thinking = bool(parsed) and isinstance(parsed[-1], Reasoning)
         if thinking and self._reasoning_budget is not None and self._reasoning_tokens >= self._reasoning_budget:
             self.follow_up = self._after_reasoning
+        if self._first.request.sampling.max_tokens is None and is_runaway(self._written):
+            self._finish = "length"
+            return True
         gate = self._gate
         return bool(self.follow_up or self._stops.found or gate.invalid or gate.declined or gate.repeats >= _REPEATS)
 

@@ -1,4 +1,14 @@
-"""Stop strings."""
+"""What ends a reply early: a stop string, or a model that is stuck in a loop."""
+
+_WINDOW = 1024  # tokens
+
+
+def is_runaway(pieces: list[str]) -> bool:
+    """Whether the last thousand tokens only repeat a few. Left alone, that would fill the whole context."""
+    if len(pieces) < _WINDOW or len(pieces) % 128:
+        return False
+    tail = pieces[-_WINDOW:]
+    return any(tail[period:] == tail[:-period] for period in range(1, _WINDOW // 4))
 
 
 class StopFinder:

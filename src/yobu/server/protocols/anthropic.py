@@ -221,7 +221,7 @@ async def count_tokens(visit: Visit, body: MessagesBody) -> Json:
 
     def count() -> int:
         try:
-            return len(plan(visit.site.admit(_read(visit, body)), model.format, model.generator.context).prompt.tokens)
+            return len(plan(_read(visit, body), model.format, model.generator.context).prompt.tokens)
         except ContextOverflowError as overflow:
             return overflow.prompt_tokens
 

@@ -85,7 +85,7 @@ class SamplingBody(Body):
     frequency_penalty: float = 0.0
     seed: Integer = -1  # llama.cpp's and Ollama's word for none
     stop: Texts = Field(default=[], validation_alias=AliasChoices("stop", "stop_sequences"))
-    logit_bias: dict[Integer, Annotated[float, Field(ge=-100, le=100)]] = {}
+    logit_bias: dict[Integer, float] = {}
 
     def sampling(self, visit: Visit, max_tokens: int | None, logprobs: int | None = None) -> Sampling:
         return Sampling(
