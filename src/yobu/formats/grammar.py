@@ -38,7 +38,8 @@ class TurnGrammar:
     def build(self) -> Grammar:
         request, reasoning = self._request, self._opening.reasoning
         answer = self._answer
-        if answer is None and not (request.raw_prompt is None and (request.tools or (reasoning and self._silenced))):
+        guards_markup = request.raw_prompt is None and (request.tools or (reasoning and self._silenced))
+        if answer is None and not guards_markup:
             return Grammar(None)
         if request.raw_prompt is not None:
             start = answer or NOTHING
@@ -69,20 +70,27 @@ class TurnGrammar:
             return lark.named("reply", f"{trigger} {calls}")
         if calls and family.empty_list and not answer:
             calls = either([calls, lark.markup(family.open.removeprefix(family.trigger) + family.close)])
-        opener = lark.then(gap, family.answer.open) if family.answer else lark.named("GAP", gap) if answer else ""
-        closer = f"({lark.markup(family.answer.close)})?" if family.answer and family.answer.close else ""
-        choices = [f"{opener} {answer} {closer}" if answer else self._free_text(opener)]
-        if calls and (answer or family.anchored or family.answer):
+        opener = lark.then(gap, family.answer.open) if family.answer else ""
+        if answer:
+            closer = f"({lark.markup(family.answer.close)})?" if family.answer else ""
+            choices = [f"{opener or lark.named('GAP', gap)} {answer} {closer}"]
+        else:
+            choices = self._free_text(opener, calls)
+        if calls and (answer or family.anchored or family.answer):  # otherwise, calls follow a text that is empty
             choices.append(f"{trigger} {calls}")
-        if calls and not answer and not family.anchored and not (family.answer and not lark.is_spelled(family.trigger)):
-            choices.append(f"{opener} {lark.then(self._text(), family.trigger)} {calls}")
         return lark.named("reply", either(choices))
 
-    def _free_text(self, opener: str) -> str:
-        text = f"{opener} {self._lark.named('TEXT', self._text())}"
-        if (answer := self._family.answer) and answer.close:
-            return f"{text} | {opener} {self._lark.then(self._text(), answer.close)}"
-        return text
+    def _free_text(self, opener: str, calls: str | None) -> list[str]:
+        """Text that runs to the end of the turn, to its closing marker, or to calls."""
+        lark, family, text = self._lark, self._family, self._text()
+        choices = [f"{opener} {lark.named('TEXT', text)}"]
+        if family.answer and family.answer.close:
+            choices.append(f"{opener} {lark.then(text, family.answer.close)}")
+        # Where text and calls each have a channel, as in Harmony, a turn is one or the other.
+        has_channels = family.answer and not lark.is_spelled(family.trigger)
+        if calls and not family.anchored and not has_channels:
+            choices.append(f"{opener} {lark.then(text, family.trigger)} {calls}")
+        return choices
 
     def _text(self) -> str:
         """Text with no markup in it."""
