@@ -14,7 +14,7 @@ from yobu.engines import checkpoint, hub
 from yobu.engines.engine import Loaded
 from yobu.engines.extras import require_extra
 from yobu.errors import LoadError
-from yobu.formats import Format
+from yobu.formats import FAMILIES, Format
 from yobu.formats.stages import StagedFormat
 from yobu.model import Model
 from yobu.vocabulary import Vocabulary
@@ -77,6 +77,8 @@ def load(
         context, engine, revision, os.fspath(tokenizer) if tokenizer else None, threads, gpu_layers,
         None if dtype == "auto" else dtype, trust_remote_code, upstream_key, progress,
     )  # fmt: skip
+    if format is not None and format not in FAMILIES:  # before a download, not after it
+        raise LoadError(f"Unknown format {format!r}; use one of {', '.join(sorted(FAMILIES))}.")
     template, variables = _read_template(chat_template) if chat_template else None, template_variables
     if all(map(_URL.match, names)):
         remote = _connect(names, options, max_queue)

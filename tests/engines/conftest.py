@@ -14,9 +14,9 @@ def small_gguf(small_folder, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def tiny_checkpoint(tmp_path_factory):
-    from engines.weights import write_checkpoint
+    from engines.weights import write_llama
 
-    return write_checkpoint(tmp_path_factory.mktemp("tiny"))
+    return write_llama(tmp_path_factory.mktemp("tiny"))
 
 
 @pytest.fixture(scope="session")

@@ -53,7 +53,7 @@ class FakeUpstream:
         if request.path == "/v1/completions":
             return await self._complete(request, await request.json())
         entry = {"id": self.model, "owned_by": self.kind, "root": str(self.folder), "max_model_len": 4096}
-        pages = {"/health": {}, "/v1/models": {"data": [entry]}, "/get_model_info": {"tokenizer_path": entry["root"]}}
+        pages = {"/health": {}, "/v1/models": {"data": [entry]}, "/model_info": {"tokenizer_path": entry["root"]}}
         if request.path == "/tokenize":
             return web.json_response({"tokens": self.tokenizer.encode((await request.json())["prompt"]).ids})
         return web.json_response(pages[request.path]) if request.path in pages else web.Response(status=404)
@@ -65,13 +65,18 @@ class FakeUpstream:
         self.bodies.append(body)
         return self.replies.pop(0) if len(self.replies) > 1 else self.replies[0]
 
+    def _ids(self, piece):
+        """A reply is a text, written a character at a time, or a list of pieces that count as one token each."""
+        ids = self.tokenizer.encode(piece).ids
+        return ids if len(piece) == 1 else ids[:1]
+
     async def _complete(self, request, body):
         reply = self._reply(body)
         if isinstance(reply, int):
             return web.json_response({"error": {"message": "Scripted refusal."}}, status=reply)
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(request)
-        steps = [(piece, self.tokenizer.encode(piece).ids) for piece in reply][: body["max_tokens"]]
+        steps = [(piece, self._ids(piece)) for piece in reply][: body["max_tokens"]]
         self.open += 1
         try:
             for count, (text, ids) in enumerate([*steps, ("", [])]):

@@ -4,21 +4,18 @@ from typing import Literal
 
 import numpy as np
 import pytest
-from engines.weights import write_checkpoint, write_gguf
+from engines.weights import needs, write_checkpoint, write_gguf
 
 import yobu
 from yobu.engines import onnx
 from yobu.engines.engine import Span
 from yobu.errors import YobuError
 
-llamacpp = pytest.importorskip("yobu.engines.llamacpp")
-transformers = pytest.importorskip("yobu.engines.transformers")
-
 REAL = ["onnx", "gguf", "transformers"]
 TINY_CHECKPOINTS = {
     "gemma3_text": {"sliding_window": 8, "head_dim": 32},
     "lfm2": {"layer_types": ["conv", "full_attention"]},
-    "mamba": {},
+    "mamba": {"hidden_size": 32},
     "gpt2": {},
     "phi3": {  # changes its rotary frequencies in the middle of the test's text
         "original_max_position_embeddings": 16,
@@ -69,12 +66,12 @@ def opened(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
     if kind == "gguf":
         path = write_gguf(folder / "x.gguf", architecture) if architecture else request.getfixturevalue("small_gguf")
-        engine = llamacpp.open_gguf(path, context=256, threads=1, gpu_layers=0).engine
+        engine = needs("gguf").open_gguf(path, context=256, threads=1, gpu_layers=0).engine
     else:
         if architecture:
             write_checkpoint(folder, architecture, **TINY_CHECKPOINTS[architecture])
         folder = folder if architecture else request.getfixturevalue("small_folder")
-        engine = (onnx if kind == "onnx" else transformers).open_model(folder, context=256, progress=False)
+        engine = needs(kind).open_model(folder, context=256, threads=1, progress=False)
     if architecture:
         yield Subject(engine, np.random.default_rng(0).integers(256, size=44).tolist(), 1e-4)
     else:
@@ -152,7 +149,7 @@ def test_saved_kv_comes_back(subject, tmp_path):
 
 
 def test_an_old_prefix_of_a_sliding_window_survives_other_traffic(tmp_path):
-    engine = llamacpp.open_gguf(write_gguf(tmp_path / "x.gguf"), context=64, threads=1, gpu_layers=0).engine
+    engine = needs("gguf").open_gguf(write_gguf(tmp_path / "x.gguf"), context=64, threads=1, gpu_layers=0).engine
     subject = Subject(engine, list(range(60)), 1e-4)
     for sequence in range(1, 4):
         subject.read(sequence, 0, 60)
@@ -169,10 +166,10 @@ def test_an_old_prefix_of_a_sliding_window_survives_other_traffic(tmp_path):
 
 
 def test_the_engines_agree_on_real_weights(small_folder, small_gguf, small_tokens):
-    reference = Subject(transformers.open_model(small_folder, context=256, progress=False), small_tokens, 0.05)
+    reference = Subject(needs("transformers").open_model(small_folder, context=256, progress=False), small_tokens, 0.05)
     others = [
         onnx.open_model(small_folder, context=256, progress=False),
-        llamacpp.open_gguf(small_gguf, context=256, threads=1, gpu_layers=0).engine,
+        needs("gguf").open_gguf(small_gguf, context=256, threads=1, gpu_layers=0).engine,
     ]
     for engine in others:
         reference.check(engine.forward([reference.span(0, 0, 44)]), range(44))
@@ -185,8 +182,9 @@ def set_light(room: Literal["kitchen", "台所"], on: bool) -> str:
 
 @pytest.mark.parametrize("engine", REAL)
 def test_the_public_interface(engine, request):
+    needs(engine)
     source = request.getfixturevalue("small_gguf" if engine == "gguf" else "small_folder")
-    with yobu.load(source, engine=engine, context=1024, disk_cache=False, progress=False) as model:
+    with yobu.load(source, engine=engine, context=1024, threads=1, disk_cache=False, progress=False) as model:
         assert "Paris" in model.chat("What is the capital of France?", max_tokens=12).text
         assert model.complete("One, two,", grammar='root ::= " three" | " 三"') == " three"
         ask = {"tools": [set_light], "tool_choice": "set_light", "parallel_tool_calls": False, "max_tokens": 80}

@@ -7,7 +7,7 @@ import subprocess
 import sys
 
 import pytest
-from engines.weights import CHATML, write_checkpoint
+from engines.weights import CHATML, needs, write_checkpoint
 from safetensors.numpy import load_file, save_file
 
 import yobu
@@ -29,7 +29,8 @@ def change(path, **settings):
 
 def opened(source, **options):
     """A closed model: its format and the kind of its engine can still be looked at."""
-    with yobu.load(source, progress=False, **options) as model:
+    needs(options.get("engine", "onnx"))
+    with yobu.load(source, progress=False, threads=1, **options) as model:
         assert len(model.complete("Hello", regex="[a-z]{4}")) == 4
         return model
 
@@ -94,9 +95,7 @@ def test_text_never_becomes_a_control_token_of_a_gguf(tiny_gguf):
 
 
 def test_a_gguf_reads_text_like_its_checkpoint(small_gguf, small_model):
-    from yobu.engines.gguf import read_text_side
-
-    vocabulary, template = read_text_side(small_gguf)
+    vocabulary, template = needs("gguf").gguf.read_text_side(small_gguf)
     text = "<|im_start|>user\n大阪の天気は？  It's 12.5°C\n\n<|im_end|>"
     assert vocabulary.encode(text) == small_model.format.vocabulary.encode(text)
     assert "You are a helpful AI assistant" in template
@@ -125,6 +124,7 @@ def test_llama_cpp_prints_nothing(tiny_gguf, capfd):
     ],
 )
 def test_an_option_that_cannot_be_honoured_is_refused_by_name(weights, options, message, request):
+    needs("transformers" if options.get("engine") == "transformers" else "onnx")
     with pytest.raises(LoadError, match=message):
         yobu.load(request.getfixturevalue(weights), **options)
 
@@ -142,10 +142,11 @@ def test_a_path_that_does_not_exist(name):
 
 
 @pytest.mark.parametrize("engine", [*ENGINES, "gguf"])
-def test_too_little_memory(engine, folder, tiny_gguf, monkeypatch):
+def test_too_little_memory(engine, folder, request, monkeypatch):
+    needs(engine)
     monkeypatch.setattr(memory, "available_memory", lambda: 1000)
     with pytest.raises(LoadError, match=r"needs about .* of memory, but only"):
-        yobu.load(tiny_gguf if engine == "gguf" else folder, engine=engine)
+        yobu.load(request.getfixturevalue("tiny_gguf") if engine == "gguf" else folder, engine=engine)
 
 
 def test_a_containers_memory_limit_counts(tmp_path, monkeypatch):
@@ -194,6 +195,7 @@ def test_a_gguf_of_an_unknown_architecture(tiny_gguf, tmp_path):
 
 
 def test_a_models_own_code_runs_only_when_trusted(folder, tmp_path, monkeypatch):
+    needs("transformers")
     monkeypatch.setattr("transformers.dynamic_module_utils.HF_MODULES_CACHE", str(tmp_path / "modules"))
     monkeypatch.syspath_prepend(tmp_path / "modules")
     folder = folder.rename(tmp_path / "custom")

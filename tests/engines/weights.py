@@ -5,7 +5,8 @@ import json
 import gguf
 import ml_dtypes  # noqa: F401 - teaches NumPy bfloat16
 import numpy as np
-from safetensors.numpy import load_file
+import pytest
+from safetensors.numpy import load_file, save_file
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 CHATML = (
@@ -26,9 +27,7 @@ def tiny_tokenizer():
 
 
 def write_checkpoint(folder, architecture="llama", shard_size="1GB", **settings):
-    import torch
-    import transformers
-
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
     usual = {
         "vocab_size": VOCABULARY_SIZE, "hidden_size": 128, "intermediate_size": 192, "num_hidden_layers": 2,
         "num_attention_heads": 4, "num_key_value_heads": 2, "max_position_embeddings": 2048,
@@ -41,6 +40,34 @@ def write_checkpoint(folder, architecture="llama", shard_size="1GB", **settings)
         if "norm" in name or name.endswith("bias"):
             values.data += 0.3 * torch.randn_like(values)
     model.save_pretrained(folder, max_shard_size=shard_size)
+    return _add_tokenizer_files(folder)
+
+
+def write_llama(folder):
+    """Needs neither torch nor transformers."""
+    config = {
+        "model_type": "llama", "vocab_size": VOCABULARY_SIZE, "hidden_size": 128, "intermediate_size": 128,
+        "num_hidden_layers": 2, "num_attention_heads": 4, "max_position_embeddings": 2048, "eos_token_id": 257,
+    }  # fmt: skip
+    products = [*(f"self_attn.{part}" for part in "qkvo"), "mlp.gate", "mlp.up", "mlp.down"]
+    layer = {f"{name}_proj": (128, 128) for name in products}
+    layer |= {"input_layernorm": 128, "post_attention_layernorm": 128}
+    shapes = {f"model.layers.{index}.{name}": shape for index in range(2) for name, shape in layer.items()}
+    shapes |= {"model.embed_tokens": (VOCABULARY_SIZE, 128), "model.norm": 128, "lm_head": (VOCABULARY_SIZE, 128)}
+    random = np.random.default_rng(0)
+    tensors = {f"{name}.weight": random.normal(0, 0.3, shape).astype(np.float32) for name, shape in shapes.items()}
+    save_file(tensors, folder / "model.safetensors")
+    (folder / "config.json").write_text(json.dumps(config))
+    (folder / "generation_config.json").write_text("{}")
+    return _add_tokenizer_files(folder)
+
+
+def needs(engine):
+    """Skip the test unless the engine's extra is installed."""
+    return pytest.importorskip(f"yobu.engines.{'llamacpp' if engine == 'gguf' else engine}")
+
+
+def _add_tokenizer_files(folder):
     tiny_tokenizer().save(str(folder / "tokenizer.json"))
     (folder / "tokenizer_config.json").write_text(json.dumps({"eos_token": "<|endoftext|>", "chat_template": CHATML}))
     return folder
@@ -68,6 +95,7 @@ def convert_to_gguf(folder, path):
 
 def write_gguf(path, architecture="gemma3", template=CHATML):
     """gemma3 has a sliding window of 8 tokens, lfm2 is a hybrid, and mamba is recurrent throughout."""
+    needs("gguf")
     width = 64
     feed = {"ffn_norm": [width], "ffn_gate": [96, width], "ffn_up": [96, width], "ffn_down": [width, 96]}
     attention = {f"attn_{part}": [width, width] for part in ("q", "k", "v", "output")}

@@ -31,7 +31,7 @@ async def identify(replica: Replica) -> Upstream:
                 base = roots.get(entry.get("parent"), entry)  # of an adapter
                 return Vllm(entry["id"], base["max_model_len"], base["root"])
             case "sglang":  # it wants one token of its context left over
-                tokenizer = (await replica.ask("/get_model_info"))["tokenizer_path"]
+                tokenizer = (await replica.ask("/model_info"))["tokenizer_path"]
                 return Sglang(entry["id"], entry["max_model_len"] - 1, tokenizer)
             case "llamacpp":
                 return LlamaServer(entry["id"], (await replica.ask("/props"))["default_generation_settings"]["n_ctx"])

@@ -95,9 +95,10 @@ def _spell(tokens: Sequence[int], vocabulary: Vocabulary) -> str:
     """The prompt as text in which Ollama will find the prompt's control tokens, and no others."""
     if vocabulary.add_bos and tokens[0] == vocabulary.controls.get(vocabulary.bos):
         tokens = tokens[1:]  # Ollama adds it
+    added_space = vocabulary.decode(vocabulary.encode_plain("a", False))[:-1]  # by SentencePiece, and again by Ollama
     controls, pieces = set(vocabulary.controls.values()), []
     for is_control, run in groupby(tokens, controls.__contains__):
-        text = vocabulary.decode(run)
+        text = vocabulary.decode(run).removeprefix(added_space)
         pieces.append(text if is_control else vocabulary.control_pattern.sub(lambda m: _JOINER.join(m[0]), text))
     return "".join(pieces)
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections import OrderedDict
 from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from typing import TypeVar
 
 from yobu import bridge
@@ -22,6 +23,7 @@ class Replicas:
         self.all = [Replica(url, key) for url in urls]
         self._homes: OrderedDict[int, Replica] = OrderedDict()  # by the hash of a prefix: who last read it
         self._admit: Callable[[Replica], Awaitable[None]] | None = None
+        self._attempts: dict[Replica, asyncio.Task[None]] = {}
         self._watchers: list[asyncio.Task[None]] = []
 
     async def watch(self, health_path: str, admit: Callable[[Replica], Awaitable[None]]) -> None:
@@ -88,12 +90,15 @@ class Replicas:
         return chosen
 
     async def _readmit(self, replica: Replica) -> None:
-        try:
-            if self._admit and not replica.healthy:
-                await self._admit(replica)
-                replica.healthy = True
-        except YobuError:
-            pass  # it stays out until the next check
+        async def attempt() -> None:
+            with suppress(YobuError):  # it stays out until the next check
+                if self._admit and not replica.healthy:
+                    await self._admit(replica)
+                    replica.healthy = True
+
+        if replica not in self._attempts or self._attempts[replica].done():  # all who wait share one attempt
+            self._attempts[replica] = asyncio.create_task(attempt())
+        await asyncio.shield(self._attempts[replica])
 
 
 def _prefixes(prompt: Sequence[int], scope: str) -> list[int]:
