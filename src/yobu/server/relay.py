@@ -52,8 +52,7 @@ class Handler:
         raw = await wire.read_body(request, self.site.settings.patience)
 
         def translate() -> Any:
-            result = answer(visit, body_type.model_validate(wire.parse(raw)))
-            return result
+            return answer(visit, body_type.model_validate(wire.parse(raw)))
 
         result = await asyncio.to_thread(translate) if len(raw) > _LARGE_BODY else translate()
         return await result if inspect.isawaitable(result) else result

@@ -10,7 +10,7 @@ from yobu.formats import Format, Grammar, Prompt
 from yobu.formats.preamble import with_cues
 from yobu.formats.stages import Stages
 from yobu.generator import Job
-from yobu.request import Request
+from yobu.request import Request, ToolSpec
 from yobu.turn.guessing import guesser
 from yobu.turn.search import select_tools
 from yobu.turn.steering import nudger
@@ -28,9 +28,9 @@ class Plan:
 def plan(request: Request, format: Format, context: int) -> Plan:
     if request.reasoning_budget == 0:
         request = replace(request, reasoning=False)
-    _check_size(replace(request, tools=()), context)
+    _check_size(request, (), context)
     shown = select_tools(request, context)
-    _check_size(shown, context)
+    _check_size(shown, shown.tools, context)
     if shown.drop_history:
         shown = _without_oldest(shown, format, context)
     step = plan_from(shown, prompt_for(shown, format), format, context)
@@ -61,9 +61,9 @@ def plan_from(request: Request, prompt: Prompt, format: Format, context: int) ->
     return Plan(request, prompt, grammar, job)
 
 
-def _check_size(request: Request, context: int) -> None:
+def _check_size(request: Request, tools: tuple[ToolSpec, ...], context: int) -> None:
     """Refuse text far beyond the context unread: tokenising megabytes of it takes seconds and gigabytes."""
-    size = len(request.raw_prompt or "") + sum(len(str(tool)) for tool in request.tools)
+    size = len(request.raw_prompt or "") + sum(len(str(tool)) for tool in tools)
     for message in request.messages:
         size += len(message.content) + len(message.reasoning) + len(message.name)
         size += sum(len(str(call)) for call in message.calls)  # about as long as with its markup
