@@ -23,6 +23,7 @@ class FakeUpstream:
         self.open = 0  # streams
         self.pause_after = None  # tokens; streams wait there for as long as this is set
         self.hung = False
+        self.version = "0.32.0"
         self.port = 0
         self.start()
 
@@ -54,6 +55,7 @@ class FakeUpstream:
             return await self._complete(request, await request.json())
         entry = {"id": self.model, "owned_by": self.kind, "root": str(self.folder), "max_model_len": 4096}
         pages = {"/health": {}, "/v1/models": {"data": [entry]}, "/model_info": {"tokenizer_path": entry["root"]}}
+        pages["/version"] = {"version": self.version}
         if request.path == "/tokenize":
             return web.json_response({"tokens": self.tokenizer.encode((await request.json())["prompt"]).ids})
         return web.json_response(pages[request.path]) if request.path in pages else web.Response(status=404)

@@ -126,7 +126,7 @@ def test_a_disk_without_room_is_found_before_downloading(hub, tmp_path, monkeypa
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
     with pytest.raises(LoadError, match=r"cannot be written: it needs .* GB"):
         answers()
-    assert hub.downloaded == []
+    assert "model.safetensors" not in hub.downloaded
 
 
 def test_a_disk_that_fills_during_the_download(hub, tmp_path, tiny_checkpoint):

@@ -76,6 +76,10 @@ def test_a_call_that_is_cut_off_is_not_delivered(upstream, connect):
     assert (reply.calls, reply.text, reply.finish) == ((), "", "length")
 
 
+def test_white_space_after_a_whole_value_does_not_cut_it_off(upstream, connect):
+    assert connect(upstream('{"city": "Seoul"}' + " " * 20)).extract("Hi", CITY, max_tokens=25) == {"city": "Seoul"}
+
+
 def test_a_schema_that_the_upstream_refuses_is_sent_looser(upstream, connect):
     server = upstream(400, '{"city": "Seoul"}')
     assert connect(server).extract("Hi", CITY | {"minProperties": 1}) == {"city": "Seoul"}

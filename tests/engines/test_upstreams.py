@@ -31,6 +31,12 @@ def test_the_lark_grammar_is_sent_where_it_is_enforced(kind, upstream, connect):
     assert 0.3 < model.chat(QUESTION, tools=TOOLS, logprobs=0).calls[0].confidence < 0.6
 
 
+def test_an_older_vllm_is_never_sent_lark(upstream, connect):
+    server = upstream(enforces="lark")
+    server.version = "0.15.1"
+    assert not connect(server).generator.takes_lark
+
+
 def test_what_is_no_usable_upstream_is_refused(upstream, connect, tmp_path, small_folder):
     with pytest.raises(LoadError, match="ignores constraints"):
         connect(upstream(enforces=None))

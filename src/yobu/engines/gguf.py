@@ -4,7 +4,6 @@ import ctypes
 import functools
 import os
 import threading
-import warnings
 from pathlib import Path
 from typing import Any
 
@@ -27,7 +26,7 @@ def _keep_first_error(level: int, text: bytes, _: object) -> None:
 
 ll.llama_log_set(_keep_first_error, ctypes.c_void_p(0))
 ll.llama_backend_init()
-warnings.filterwarnings("ignore", "llama_token_get_attr is deprecated")  # llguidance calls it for every token
+ll.llama_token_get_attr = ll.llama_vocab_get_attr  # llguidance uses the old name, which warns for every token
 
 
 def take_error() -> str:

@@ -1,6 +1,8 @@
 """A reply that is put together from several completions, each of which continues what has been kept so far."""
 
+import json
 from collections.abc import AsyncGenerator
+from contextlib import suppress
 from dataclasses import replace
 from typing import Literal
 
@@ -22,7 +24,8 @@ class Transcript:
         self._kept = ""  # shielded, so that words spelled like a control token never become one
         self._words: list[str] = []  # kept since then
         self._room = job.sampling.max_tokens or 0
-        self._cached: int | None = None
+        self._cached = 0
+        self._completions = 0
         self._source: Generation | None = None
         self.forget()
 
@@ -77,6 +80,9 @@ class Transcript:
         while await self._read():
             pass
         text, self._ahead = self._ahead, ""
+        with suppress(ValueError):  # Ollama lets a model spend its last tokens on white space after a whole value
+            if not isinstance(json.loads(text), int | float):
+                self._finish = "stop"
         return text
 
     def text(self, text: str) -> Chunk:
@@ -99,7 +105,7 @@ class Transcript:
         """`text`, with the tokens that the model spent on it."""
         tokens, self._tokens = tuple(self._tokens), []
         self._room -= len(tokens)
-        return Chunk(text, tokens, self._cached or 0)
+        return Chunk(text, tokens, self._cached)
 
     async def _read(self) -> bool:
         if self._finish:
@@ -108,7 +114,8 @@ class Transcript:
             self._finish = "length"
             return True
         chunk = await source.next()
-        self._cached = min(chunk.cached_tokens, len(self._job.prompt)) if self._cached is None else self._cached
+        if self._completions == 1:  # later ones find what this one has just read
+            self._cached = max(self._cached, min(chunk.cached_tokens, len(self._job.prompt)))
         self._ahead, self._finish = self._ahead + chunk.text, chunk.finish
         self._tokens += chunk.tokens
         return True
@@ -123,4 +130,5 @@ class Transcript:
         if room > 0:
             step = replace(job, prompt=(*job.prompt, *more), sampling=replace(job.sampling, max_tokens=room))
             self._source = self._complete(step, self._constraint)
+            self._completions += 1
         return self._source

@@ -1,5 +1,6 @@
 """Finds out what an upstream is, and which constraints it really enforces: some ignore an unknown field."""
 
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -9,7 +10,7 @@ from yobu.engines.remote.ollama import Ollama
 from yobu.engines.remote.replica import RefusedError, Replica
 from yobu.engines.remote.upstream import Constraint, Upstream
 from yobu.engines.remote.vllm import Sglang, Vllm
-from yobu.errors import LoadError
+from yobu.errors import GenerationError, LoadError
 from yobu.generator import Job
 from yobu.request import Sampling
 from yobu.vocabulary import Vocabulary
@@ -29,10 +30,10 @@ async def identify(replica: Replica) -> Upstream:
             case "vllm":
                 roots = {other["id"]: other for other in listed}
                 base = roots.get(entry.get("parent"), entry)  # of an adapter
-                return Vllm(entry["id"], base["max_model_len"], base["root"])
+                return Vllm(entry["id"], base["max_model_len"], base["root"], await _survives_lark(replica))
             case "sglang":  # it wants one token of its context left over
                 tokenizer = (await replica.ask("/model_info"))["tokenizer_path"]
-                return Sglang(entry["id"], entry["max_model_len"] - 1, tokenizer)
+                return Sglang(entry["id"], entry["max_model_len"] - 1, tokenizer, may_take_lark=True)
             case "llamacpp":
                 return LlamaServer(entry["id"], (await replica.ask("/props"))["default_generation_settings"]["n_ctx"])
         info = (await replica.ask("/api/show", {"model": entry["id"]}))["model_info"]
@@ -41,6 +42,16 @@ async def identify(replica: Replica) -> Upstream:
         if isinstance(error, RefusedError) and error.status in (401, 403):
             raise
         raise LoadError(f"The server at {replica.url} is not vLLM, SGLang, llama-server or Ollama.") from error
+
+
+async def _survives_lark(replica: Replica) -> bool:
+    """vLLM keeps the grammar backend that its first request chose, and that one may fail on Lark.
+
+    From this version on, such a failure is known to end only the request, and not the engine.
+    """
+    with suppress(RefusedError):
+        return [*map(int, re.findall(r"\d+", (await replica.ask("/version"))["version"]))] >= [0, 32]
+    return False
 
 
 def _chosen(replica: Replica, listed: list[dict[str, Any]]) -> dict[str, Any]:
@@ -63,7 +74,7 @@ async def takes_lark(upstream: Upstream, replica: Replica, vocabulary: Vocabular
             "".join([c.text async for c in complete(upstream, replica, job, constraint, vocabulary)]).strip() == _PROOF
         )
 
-    with suppress(RefusedError):
+    with suppress(GenerationError):
         if upstream.may_take_lark and await enforces(_LARK):
             return True
     if await enforces({"type": "string", "enum": [_PROOF.strip('"')]}):

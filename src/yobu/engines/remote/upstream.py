@@ -18,11 +18,11 @@ class Upstream(ABC):
     model: str
     context: int
     tokenizer: str | None = None  # a hub id or folder, where the upstream names one
+    may_take_lark: bool = False  # whether it is safe to try
 
     kind: ClassVar[str]
     path: ClassVar[str]
     health_path: ClassVar[str] = "/health"
-    may_take_lark: ClassVar[bool] = False  # whether it is safe to try
     takes_gbnf: ClassVar[bool] = True
     takes_logit_bias: ClassVar[bool] = True
 

@@ -16,7 +16,6 @@ from yobu.vocabulary import Vocabulary
 class Vllm(Upstream):
     kind = "vLLM"
     path = "/v1/completions"
-    may_take_lark = True
 
     def body(self, job: Job, constraint: Constraint, vocabulary: Vocabulary) -> dict[str, Any]:
         sampling = job.sampling
