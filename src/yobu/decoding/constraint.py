@@ -42,6 +42,9 @@ class Constraint:
         """
         tokens = self._matcher.compute_ff_tokens()
         self._left_open = False
+        if tokens and self.legal_prefix(tokens) != tokens:  # text that spells a control token was taken for one
+            spelled = self._matcher.compute_ff_bytes().partition(b"\xff")[0].decode(errors="ignore")
+            return self.legal_prefix(self._vocabulary.encode_plain(spelled, False))
         run = _TRAILING_PUNCTUATION.search(text := self._matcher.compute_ff_bytes()) if tokens else None
         if not run:
             return tokens

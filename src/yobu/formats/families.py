@@ -55,6 +55,7 @@ _JSON_FAMILIES = (
         empty_list=True,
         fingerprints=("named SmolLM, trained by Hugging Face<|im_end|>",),
         preamble="smollm2",
+        untrained=("135m", "360m"),
     ),
     replace(_HERMES, name="smollm3", fingerprints=("named SmolLM", "</think>")),
     _listed("mistral-nemo", "[TOOL_CALLS]", call=_OBJECT_WITH_ID),

@@ -47,6 +47,7 @@ class Family:
     history_id: str = "$id"  # how templates want a past call's id
     fingerprints: tuple[str, ...] = ()  # these texts identify a template whose calls cannot be read back
     preamble: str = "generic"  # how tools are shown if the template does not show them
+    untrained: tuple[str, ...] = ()  # models with one of these in their name share the template but not the training
 
     @cached_property
     def head(self) -> str:

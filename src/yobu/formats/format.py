@@ -1,6 +1,7 @@
 """One model's syntax, behind the three steps of a turn: prompt, grammar, parser."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from yobu.errors import LoadError
@@ -40,6 +41,8 @@ class Format:
         variables = {"bos_token": vocabulary.bos, "eos_token": vocabulary.eos, **(variables or {})}
         compiled = Template(self.template)
         self.family = FAMILIES[family] if family else detect(compiled, variables)
+        if any(size in name.lower() for size in self.family.untrained):
+            self.family = replace(self.family, preamble="generic")
         usual = (markers for markers in REASONING_MARKERS if markers.close in self.template)
         self.reasoning = self.family.reasoning or next(usual, None)
         self._prompter = Prompter(vocabulary, Renderer(compiled, self.family, self.reasoning), variables)

@@ -23,19 +23,44 @@ If no function call is needed, please make the tool calls an empty list '[]'.
 ... (more tool calls as required)
 ]</tool_call>"""
 
+# A model with no tool training learns more from examples than from rules.
 _GENERIC = """\
-To call a tool, reply in this form:
-{example}
+You can call tools. Call a tool once for each thing that the user asks for, with the values that the user gave. \
+If no tool fits, or you have the results, answer in plain text.
 
-If no tool is needed, or you have the results, answer in plain text."""
+Here are examples, with other tools:
+<tools>
+find_room: Find a free meeting room.
+- building (string): The building.
+- seats (integer): How many seats.
+- floor (integer, optional): The floor.
+order_lunch: Order lunch.
+- dish (string): The dish.
+- size (string, optional, one of ["small", "large"]): The portion.
+</tools>
+
+User: Find a room for 6 in North Hall and one for 12 in the Annex, and order a large curry.
+Assistant: {several}
+
+User: Who designed North Hall?
+Assistant: I do not know who designed it.
+
+User: I'd like noodles for lunch.
+Assistant: {one}"""
+_SEVERAL = (
+    Call("find_room", {"building": "North Hall", "seats": 6}),
+    Call("find_room", {"building": "Annex", "seats": 12}),
+    Call("order_lunch", {"dish": "curry", "size": "large"}),
+)
+_ONE = (Call("order_lunch", {"dish": "noodles"}),)
 
 _SHORT_QUESTION = 200  # characters
 
 
 def system_text(family: Family, tools: Sequence[ToolSpec], system: str) -> str:
     """The system message that shows `tools`, with the user's own `system` text, which may be empty."""
-    example = family.write([Call("tool_name", {"argument": "value"})])
-    rules = _SMOLLM2 if family.preamble == "smollm2" else _GENERIC.format(example=example)
+    examples = {"several": family.write(_SEVERAL), "one": family.write(_ONE)}
+    rules = _SMOLLM2 if family.preamble == "smollm2" else _GENERIC.format(**examples)
     shown = f"{rules}\n\nYou have access to the following tools:\n<tools>\n{list_tools(tools)}\n</tools>"
     return f"{shown}\n\n{system}" if system else shown
 

@@ -14,8 +14,8 @@ from yobu.formats import Format, Prompt
 from yobu.generator import Guess
 from yobu.messages import Call
 from yobu.request import Request, Schema
-from yobu.turn.guessing.mentions import Mentions, Seen
 from yobu.turn.guessing.values import LEAST_CHANCE, UNKNOWN, Partial, Walk, scalars
+from yobu.turn.mentions import Mentions, Seen
 from yobu.turn.steering import on_trial
 from yobu.turn.terms import terms
 
@@ -123,7 +123,11 @@ class _CallGuesser:
         called = {call.name for call in calls}
         if not calls:
             return self._relevance
-        unused = self._mentions.unused(_seen(calls)) if self._request.parallel and len(calls) < 64 else -1
+        unused = (
+            self._mentions.unused(str([call.arguments for call in calls]))
+            if self._request.parallel and len(calls) < 64
+            else -1
+        )
         more = 0.0 if unused < 0 else (0.12, 0.5, 0.85)[min(unused, 2)]
         weights = {
             n: 1.0 if n == calls[-1].name else 0.05 if n in called else 3 * w**0.3 for n, w in self._relevance.items()

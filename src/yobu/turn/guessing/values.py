@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from yobu.request import Schema
-from yobu.turn.guessing.mentions import Mentions, Options, Seen, spell
+from yobu.turn.mentions import Mentions, Options, Seen, spell
 
 UNKNOWN = "\ue000"  # stands where a guess gives up; nothing after it is drafted
 LEAST_CHANCE = 0.06
@@ -86,7 +86,7 @@ class Walk:
             if not done.whole:
                 yield done
                 continue
-            for label, after in self._choose({", ": 1.5 if self._mentions.unused(done.seen) else 0.7, "]": 1}, done):
+            for label, after in self._choose({", ": 1.5 if self._mentions.unused(done.text) else 0.7, "]": 1}, done):
                 yield from [after] if label == "]" else self._items(schema, key, after)
 
     def _choose(self, options: Options, at: Partial) -> Iterator[tuple[str, Partial]]:

@@ -20,7 +20,12 @@ class Tuning:
 
 
 _FITTED = {
-    "smollm2-1.7b": Tuning(-1.7, 0.4, 1.9, 2.3, Grounding(tool=1.0, choice=2.0, asked=1.8, unasked=1.8)),
+    "smollm2-1.7b": Tuning(
+        -1.7, 0.4, 1.9, 2.3, Grounding(tool=1.0, choice=2.0, asked=1.8, unasked=1.5, later_tool=0.3, calls=1.5)
+    ),
+    "smollm2-360m": Tuning(
+        2.0, 0.2, 1.4, 4.0, Grounding(tool=2.5, choice=3.0, asked=2.2, unasked=3.0, later_tool=2.0, calls=4.0)
+    ),
 }
 
 

@@ -16,6 +16,7 @@ Options: TypeAlias = dict[str, float]  # JSON text, and its weight
 
 _LONGEST = 4000  # characters of the question that are looked at; the drafts that copy see all of it
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(?:,\d{3})*(?:\.\d+)?(%?)", re.ASCII)
+_FIGURE = re.compile(r"[1-9](?:[\d.]*[1-9])?")  # significant digits, so that 5% matches 0.05
 _LIST = re.compile(r"\[[^\[\]]*\]")
 _QUOTED = re.compile(r"""(?<!\w)(?:'([^']{1,80})'|"([^"]{1,80})")(?!\w)|[「『“](.{1,80}?)[」』”]""")
 _NAME = re.compile(r"(?<=[^.?!\"] )[A-Z][\w-]+(?:,? (?:of |the )?[A-Z][\w-]*)*")
@@ -81,11 +82,15 @@ class Mentions:
             options[spell(schema["default"])] = options.get(spell(schema["default"]), 0) + 1
         return options
 
-    def unused(self, seen: Seen) -> int:
-        """How many numbers and names the reply has yet to use."""
-        used = " ".join(text for _, text in seen).lower()
-        starts = {m.start for m in self._all}
-        return len(starts - {m.start for m in self._all if m.json.strip('"').lower() in used})
+    def unused(self, written: str) -> int:
+        """How many of the question's numbers and names are not in `written`."""
+        written = written.lower()
+        figures = set(_FIGURE.findall(written))
+        used = {m.start for m in self._numbers[:64] if not figures.isdisjoint(_FIGURE.findall(m.json))}
+        used |= {
+            m.start for m in self._phrases[:64] if any(word in written for word in m.json[1:-1].lower().split()[:2])
+        }
+        return len({m.start for m in self._all} - used)
 
     def _endings(self, begun: str, earlier: list[str], used: set[str]) -> Options:
         """Ways to finish a string: where it is being copied, at one of the next few ends of words."""
