@@ -31,7 +31,7 @@ def commands(page):
 
 def obliging(prompt):
     """Calls the first tool until it has a result. The grammar fills in the rest."""
-    return '<tool_call>\n{"name": "' if "<tools>" in prompt and "<tool_response>" not in prompt else "Done."
+    return '<tool_call>\n{"name": "' if "<tools>" in prompt and " returned: " not in prompt else "Done."
 
 
 @pytest.fixture(autouse=True)

@@ -100,8 +100,8 @@ def test_overflow_gives_both_sizes_and_dropping_history_keeps_what_matters():
         {"role": role, "content": f"{role} {n} " + "." * 60} for n in range(20) for role in ("user", "assistant")
     ]
     messages = [{"role": "system", "content": "Be kind."}, *history, {"role": "user", "content": "The last."}]
-    model = scripted_model("Fine.", context=1500)
-    with pytest.raises(ContextOverflowError, match=r"1500 tokens, but the prompt has \d{4}"):
+    model = scripted_model("Fine.", context=2500)
+    with pytest.raises(ContextOverflowError, match=r"2500 tokens, but the prompt has \d{4}"):
         model.chat(messages, tools=[water])
     reply = model.chat(messages, tools=[water], drop_history=True)
     prompt = model.generator.prompts[-1]

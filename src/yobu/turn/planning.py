@@ -15,6 +15,8 @@ from yobu.turn.guessing import guesser
 from yobu.turn.search import select_tools
 from yobu.turn.steering import nudger
 
+_CALL_MARKUP = 64  # characters, roughly
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -66,7 +68,7 @@ def _check_size(request: Request, tools: tuple[ToolSpec, ...], context: int) -> 
     size = len(request.raw_prompt or "") + sum(len(str(tool)) for tool in tools)
     for message in request.messages:
         size += len(message.content) + len(message.reasoning) + len(message.name)
-        size += sum(len(str(call)) for call in message.calls)  # about as long as with its markup
+        size += sum(len(call.name) + len(str(call.arguments)) + _CALL_MARKUP for call in message.calls)
     if size > 16 * context:
         limits.check("characters in a conversation", size)
 
