@@ -23,6 +23,7 @@ class FakeUpstream:
         self.open = 0  # streams
         self.pause_after = None  # tokens; streams wait there for as long as this is set
         self.hung = False
+        self.refusal = "No."
         self.version = "0.32.0"
         self.port = 0
         self.start()
@@ -75,7 +76,7 @@ class FakeUpstream:
     async def _complete(self, request, body):
         reply = self._reply(body)
         if isinstance(reply, int):
-            return web.json_response({"error": {"message": "Scripted refusal."}}, status=reply)
+            return web.json_response({"error": {"message": self.refusal}}, status=reply)
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
         await response.prepare(request)
         steps = [(piece, self._ids(piece)) for piece in reply][: body["max_tokens"]]

@@ -86,6 +86,13 @@ def test_a_schema_that_the_upstream_refuses_is_sent_looser(upstream, connect):
     assert schemas(server) == [CITY | {"minProperties": 1}, CITY]
 
 
+def test_a_full_kv_cache_is_waited_for_and_not_taken_for_a_bad_schema(upstream, connect):
+    server = upstream(500, '{"city": "Seoul"}')
+    server.refusal = "Context size has been exceeded."
+    assert connect(server).extract("Hi", CITY) == {"city": "Seoul"}
+    assert schemas(server) == [CITY, CITY]
+
+
 def test_what_can_crash_an_upstream_is_never_sent():
     def sent(**keywords):
         return ever_looser({"properties": {"pattern": keywords}})[0]["properties"]["pattern"]

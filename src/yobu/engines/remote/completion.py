@@ -1,5 +1,6 @@
 """One raw completion by an upstream."""
 
+import asyncio
 import re
 import secrets
 from collections.abc import AsyncGenerator, Sequence
@@ -11,12 +12,15 @@ from yobu.engines.remote.replica import RefusedError, Replica, UnreachableError
 from yobu.engines.remote.replicas import Replicas
 from yobu.engines.remote.schemas import ever_looser
 from yobu.engines.remote.upstream import Constraint, Upstream
-from yobu.errors import ContextOverflowError, GenerationError, YobuError
+from yobu.errors import BusyError, ContextOverflowError, GenerationError, YobuError
 from yobu.events import Token
 from yobu.generator import Chunk, Job
 from yobu.vocabulary import Vocabulary
 
 _OVERFLOW = re.compile(r"(exceeds|longer than|maximum) .*context (length|size)", re.IGNORECASE)
+# llama-server's slots share their KV, and one that yobu has just hung up on may not have let go of it yet.
+_KV_FULL = "Context size has been exceeded"
+_PAUSES = (0.2, 1.0, 3.0)  # seconds
 _UNREPORTED = Token(-1, b"", "sampled")  # counted by the upstream, but not shown: part of a character, or the end
 
 
@@ -80,7 +84,7 @@ class Completion:
         except Exception as error:  # the reader must never be left waiting
             self._chunks.put(GenerationError(f"{self._upstream.kind} sent something unexpected: {error!r}"))
 
-    async def _try_each(self, constraints: Sequence[Constraint]) -> None:
+    async def _try_each(self, constraints: Sequence[Constraint], pauses: Sequence[float] = _PAUSES) -> None:
         job, constraint = self._job, constraints[0]
         try:
             await self._replicas.call(lambda replica: self._write(replica, constraint), job.prompt, job.scope)
@@ -90,9 +94,15 @@ class Completion:
                 raise ContextOverflowError(
                     max(len(job.prompt), self._upstream.context), self._upstream.context
                 ) from error
-            if len(constraints) == 1 or error.status in (401, 403):
+            if _KV_FULL in error.reason:
+                if not pauses:
+                    raise BusyError("The upstream's KV cache is full.") from error
+                await asyncio.sleep(pauses[0])
+                await self._try_each(constraints, pauses[1:])
+            elif len(constraints) > 1 and error.status not in (401, 403):
+                await self._try_each(constraints[1:], pauses)
+            else:
                 raise
-            await self._try_each(constraints[1:])
 
     async def _write(self, replica: Replica, constraint: Constraint) -> None:
         repeated = "".join(self._delivered)

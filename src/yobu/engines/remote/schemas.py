@@ -28,7 +28,11 @@ _CLASSES = {"\\d": "0-9", "\\w": "a-zA-Z0-9_"}
 
 def ever_looser(schema: Schema) -> list[Schema]:
     """To be tried in turn: all that is safe to send, then its structure, then its type."""
-    forms = [_pruned(schema, False), _pruned(schema, True), {"type": schema.get("type", "object")}]
+    forms: list[Schema] = [
+        _pruned(schema, False),
+        _pruned(schema, True),
+        {key: schema[key] for key in ("type", "enum") if key in schema},
+    ]
     return [form for index, form in enumerate(forms) if form not in forms[:index]]
 
 
