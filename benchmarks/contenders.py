@@ -36,11 +36,11 @@ def yobu_server(model):
     return serving(YOBU, "serve", model, "--no-disk-cache")
 
 
-def peer_server(options, flash, slots=1, weights=None, context=None):
+def peer_server(options, flash, slots=1, weights=None, context=None, more=()):
     context = context or (8192 if slots == 1 else 3072 * slots)
     return serving(
         *(options.peer, "-m", weights or options.q4, "-t", THREADS, "-c", context, "-np", slots),
-        *("-fa", flash, "--chat-template-file", options.template),
+        *("-fa", flash, "--chat-template-file", options.template, *more),
     )
 
 

@@ -88,10 +88,19 @@ def all_at_once(ask, items, urls):
 def clients(options):
     first, *cases = warm_cases(options)
     body = {"messages": [m.to_dict() for m in first.messages], "tools": [tool.to_dict() for tool in first.tools]}
-    with yobu_server(options.model) as ours, peer_server(options, options.flash, slots=8) as theirs:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        yobu_server(options.model) as ours,
+        peer_server(options, options.flash, slots=8, more=["--slot-save-path", folder]) as theirs,
+    ):
         chat(ours, **body)
-        for slot in range(8):  # every slot reads the tools before the clock starts
+        for slot in range(8):  # every slot has the tools before the clock starts: the first reads them, the rest copy
+            if slot:
+                client.post(f"{theirs}/slots/{slot}?action=restore", json={"filename": "tools"}).raise_for_status()
             chat(theirs, **body, id_slot=slot, max_tokens=1, parallel_tool_calls=True)
+            if not slot:
+                client.post(f"{theirs}/slots/0?action=save", json={"filename": "tools"}).raise_for_status()
+        os.sync()
         targets = {url: server_target(url, 512) for url in (ours, theirs)}
         return all_at_once(lambda case, url: attempt(case, targets[url]).verdict == RIGHT, cases[-8:], targets)
 

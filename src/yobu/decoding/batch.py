@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from yobu.decoding.cost import PassCost
+from yobu.decoding.cost import LEAVING_ONE, PassCost
 from yobu.decoding.drafts import Draft
 from yobu.decoding.sequence import Sequence
 from yobu.engines.engine import Engine, Logits, Span
@@ -48,6 +48,8 @@ def plan_pass(running: list[Sequence], engine: Engine, cost: PassCost) -> list[W
         if end == len(sequence.tokens):
             room = min(_MAX_DRAFT, (left - len(work.unread)) // len(running)) if engine.cuts_anywhere else 0
             work.draft = sequence.draft(floor, room) if room else Draft()
+            if len(running) == len(work.unread) == 1 and work.draft.expected < LEAVING_ONE:
+                work.draft = Draft()
         batch.append(work)
         left -= work.size
     return batch

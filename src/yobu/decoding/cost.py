@@ -6,6 +6,7 @@ from collections import deque
 import numpy as np
 
 _SAMPLES = 128
+LEAVING_ONE = 0.3  # of a pass: engines have faster kernels for a single token, which any draft gives up
 
 
 class PassCost:
@@ -16,7 +17,7 @@ class PassCost:
         self._samples: deque[tuple[int, float]] = deque()
 
     def record(self, tokens: int, seconds: float) -> None:
-        if tokens <= 64:  # the curve bends; only its start matters to drafts
+        if 1 < tokens <= 64:  # the straight part of the curve, which is where drafts are
             self._samples.append((tokens, seconds))
         if len(self._samples) < _SAMPLES:
             return

@@ -28,6 +28,7 @@ class Draft:
     root: Node = field(default_factory=Node)
     tokens: list[int] = field(default_factory=list)
     parents: list[int] = field(default_factory=list)
+    expected: float = 0.0  # how many of the tokens will be right
 
 
 class Drafter:
@@ -87,6 +88,7 @@ class Drafter:
             node.index = len(draft.tokens)
             draft.tokens.append(token)
             draft.parents.append(parent)
+            draft.expected += node.chance
             children = [(token, child, node.index) for token, child in node.children.items()]
             frontier = frontier + children if self._branches else children
 

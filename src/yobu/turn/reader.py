@@ -37,8 +37,7 @@ class Reader:
         self._text: list[str] = []
         self._reasoning: list[str] = []
         self._holds_text = request.schema is not None and "" in first.grammar.unenforced
-        self._cached: int | None = None
-        self._tokens = self._reasoning_tokens = self._retries = 0
+        self._cached = self._tokens = self._reasoning_tokens = self._retries = 0
         self._finish: Finish = "stop"
         self._begin(first)
 
@@ -52,7 +51,8 @@ class Reader:
         self.follow_up: Callable[[], tuple[Request, Prompt]] | None = None
 
     def read(self, chunk: Chunk) -> list[Event]:
-        self._cached = chunk.cached_tokens if self._cached is None else self._cached
+        if self._step is self._first:  # some upstreams say so only in their last chunk
+            self._cached = max(self._cached, chunk.cached_tokens)
         events: list[Event] = []
         # Token by token, so that where a turn ends and how sure a call is never depend on the size of chunks.
         for token, text in _pieces(chunk):
@@ -176,7 +176,7 @@ class Reader:
     def reply(self) -> Reply:
         calls, first = tuple(self._gate.calls), self._first
         finish = "calls" if calls and self._finish == "stop" else "stop_text" if self._stops.found else self._finish
-        usage = Usage(len(first.prompt.tokens), self._cached or 0, self._tokens, self._reasoning_tokens)
+        usage = Usage(len(first.prompt.tokens), self._cached, self._tokens, self._reasoning_tokens)
         text, reasoning = "".join(self._text), "".join(self._reasoning)
         return Reply(text, calls, finish, usage, reasoning, self._stops.found, self.tools_shown, first.dropped_messages)
 

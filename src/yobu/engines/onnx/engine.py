@@ -1,6 +1,8 @@
 """Runs the converted graph."""
 
+import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -84,9 +86,16 @@ class OnnxEngine(Engine):
 
     def load(self, sequence: int, length: int, path: Path) -> None:
         top = self._cells.arrange([], length)
-        with path.open("rb", buffering=0) as file:
-            for head in self._cells.buffer.reshape(-1, *self._cells.buffer.shape[2:]):
-                file.readinto(head[top : top + length].data)
+
+        def read(index: int) -> None:
+            heads = self._cells.buffer[index, :, top : top + length]
+            with path.open("rb", buffering=0) as file:
+                file.seek(index * heads.nbytes)
+                for head in heads:
+                    file.readinto(head.data)
+
+        with ThreadPoolExecutor(os.cpu_count()) as pool:  # the time goes on fresh pages, which cores can share
+            list(pool.map(read, range(len(self._cells.buffer))))
         self._cells.of[sequence] = np.arange(top, top + length)
 
     def close(self) -> None:
