@@ -55,7 +55,11 @@ def main(data, *runs):
             truth = answers.get(case.id, [])
             made = [[Call(n, pick(a, chance)) for call in truth for n, a in call.items()] for _ in range(20) if truth]
             made += [[*calls[1:], Call(calls[0].name, spoil(calls[0].arguments or {"x": 1}, chance))] for calls in made]
-            made += [[Call(**call) for call in reply.calls] for reply in replies if reply.id == case.id and truth]
+            made += [
+                [Call(call["name"], call["arguments"]) for call in reply.calls]
+                for reply in replies
+                if reply.id == case.id and truth
+            ]
             for calls in made:
                 output = [{call.name: call.arguments} for call in calls]
                 try:

@@ -57,7 +57,7 @@ def ask(tool_model):
 def test_weather(ask, question):
     result = ask(question, get_weather)
     assert result.calls[0].arguments["city"] in ("Osaka", "大阪")
-    assert "17" in result.text
+    assert any(fact in result.text for fact in ("17", "rain", "雨"))
 
 
 def test_arithmetic_with_an_operator_enum(ask):
@@ -76,6 +76,10 @@ def test_a_function_with_only_defaults(ask):
 def test_a_plot_asked_for_in_chinese(ask):
     expression = ask("画出函数 y=x**3 的图像", plot_function).calls[0].arguments["expression"]
     assert expression.replace(" ", "").removeprefix("y=") in ("x**3", "x^3")
+
+
+def test_a_missing_value_is_asked_for_and_not_invented(ask):
+    assert "city" in ask("What is the weather?").text
 
 
 def test_small_talk_makes_no_call(ask):

@@ -86,7 +86,10 @@ def test_a_bad_case_is_named(tmp_path, row, message):
 
 def test_the_figures():
     def results(*pairs):
-        return [Result(str(n), "c", kind, 0, n, [{"confidence": sure}]) for n, (kind, sure) in enumerate(pairs)]
+        return [
+            Result(str(n), "c", kind, 0, n, [{"confidence": sure, "right": kind == "right"}])
+            for n, (kind, sure) in enumerate(pairs)
+        ]
 
     run = results(*[("right", 0.9)] * 7, ("right", 0.3), ("no call", 0.5), ("no call", 0.3))
     assert summarise(run)["all"]["interval"] == pytest.approx([0.490, 0.943], abs=0.001)

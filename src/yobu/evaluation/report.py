@@ -35,12 +35,9 @@ def compare(results: Sequence[Result], baseline: Sequence[Result]) -> dict[str, 
 
 
 def confidence_auroc(results: Sequence[Result]) -> float | None:
-    """The chance that a right reply is surer than a wrong one. A reply is as sure as its least sure call."""
-    scored = [r for r in results if r.calls and all(call["confidence"] is not None for call in r.calls)]
-    right, wrong = (
-        sorted(min(call["confidence"] for call in r.calls) for r in scored if (r.verdict == RIGHT) == side)
-        for side in (True, False)
-    )
+    """The chance that a right call is surer than a wrong one."""
+    calls = [call for result in results for call in result.calls if call["confidence"] is not None]
+    right, wrong = (sorted(call["confidence"] for call in calls if call["right"] == side) for side in (True, False))
     if not right or not wrong:
         return None
     return sum(bisect_left(wrong, value) + bisect_right(wrong, value) for value in right) / (

@@ -10,7 +10,7 @@ from typing import Any
 
 from yobu.errors import GenerationError, RequestError
 from yobu.evaluation.cases import Case, read_rows
-from yobu.evaluation.scoring import is_valid, verdict
+from yobu.evaluation.scoring import is_valid, is_wanted, verdict
 from yobu.evaluation.targets import Target
 from yobu.messages import Call
 
@@ -38,7 +38,10 @@ def attempt(case: Case, target: Target) -> Result:
 
 
 def judge(case: Case, calls: Sequence[Call], seconds: float, error: str | None = None) -> Result:
-    made = [{"name": call.name, "arguments": call.arguments, "confidence": call.confidence} for call in calls]
+    made = [
+        {"name": call.name, "arguments": call.arguments, "confidence": call.confidence, "right": is_wanted(case, call)}
+        for call in calls
+    ]
     invalid = sum(not is_valid(case, call) for call in calls)
     return Result(case.id, case.category, "error" if error else verdict(case, calls), invalid, seconds, made, error)
 
@@ -51,10 +54,15 @@ def run(cases: Sequence[Case], target: Target, label: str, path: Path) -> Iterat
             conversation = [(m.role, m.content, [(c.name, c.arguments) for c in m.calls]) for m in case.messages]
             asked = hashlib.sha256(repr((conversation, case.tools)).encode()).hexdigest()[:16]
             if row := earlier.get((case.id, asked)):
-                result = judge(case, [Call(**call) for call in row["calls"]], row["seconds"], row["error"])
+                result = judge(
+                    case,
+                    [Call(call["name"], call["arguments"], confidence=call["confidence"]) for call in row["calls"]],
+                    row["seconds"],
+                    row["error"],
+                )
             else:
                 result = attempt(case, target)
-            if not row or row["verdict"] != result.verdict:
+            if not row or (row["verdict"], row["calls"]) != (result.verdict, result.calls):
                 print(
                     json.dumps({"version": VERSION, "target": label, "asked": asked} | asdict(result)),
                     file=file,

@@ -31,6 +31,11 @@ def verdict(case: Case, calls: Sequence[Call]) -> str:
     return RIGHT
 
 
+def is_wanted(case: Case, call: Call) -> bool:
+    """Whether this one call is among the right ones, whatever else the reply has or lacks."""
+    return case.expected is None or any(one.name == call.name and not _faults(one, call) for one in case.expected)
+
+
 def is_valid(case: Case, call: Call) -> bool:
     """Whether the call names one of the tools and passes its schema, right or not."""
     return any(tool.name == call.name and not problems(tool.parameters, call.arguments) for tool in case.tools)

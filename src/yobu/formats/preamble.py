@@ -1,5 +1,6 @@
 """Every word that yobu itself writes into a prompt, for templates that do not show tools or results themselves."""
 
+import re
 from collections.abc import Iterator, Sequence
 
 from yobu.formats.family import Family
@@ -73,7 +74,7 @@ def results_text(family: Family, results: Sequence[tuple[str, str]]) -> str:
     return "\n".join(f"{name or 'The tool'} returned: {content}" for name, content in results)
 
 
-def with_cues(request: Request, missing: str | None = None) -> Iterator[Message]:
+def with_cues(request: Request) -> Iterator[Message]:
     """SmolLM2's own prompt forbids plain text, so each plain answer needs a cue. Past ones keep theirs, as cached."""
     question, after_result = "", False
     for message in request.messages:
@@ -82,15 +83,19 @@ def with_cues(request: Request, missing: str | None = None) -> Iterator[Message]
         yield message
         question = message.content if message.role == "user" else question
         after_result = message.role == "tool"
-    if missing:
-        yield Message("user", f"(I have not given the {missing}. Ask me for it, in plain words.)")
-    elif request.choice == "none" and request.schema is None:
+    if request.choice == "none" and request.schema is None:
         yield _cue(question, after_result)
+
+
+def question_for(key: str) -> str:
+    """A regular expression for a reply that asks the user for an argument. No cue gets SmolLM2 to ask by itself."""
+    words = " ".join(re.findall(r"[^\W_]+", key))
+    return rf"Which {words} [^\n?.]{{1,80}}\?"
 
 
 def _cue(question: str, after_result: bool) -> Message:
     if not after_result:
-        return Message("user", "(No function is needed. Reply in plain words.)")
+        return Message("user", "(Just talk to me in plain words, without functions.)")
     if 0 < len(question) <= _SHORT_QUESTION:  # repeating it keeps the answer in the user's language
         return Message("user", f"With this information, reply in plain words to: {question}")
     return Message("user", "Now answer my question in plain words, using this.")

@@ -39,10 +39,9 @@ def plan(request: Request, format: Format, context: int) -> Plan:
     return replace(step, dropped_messages=len(request.messages) - len(shown.messages))
 
 
-def prompt_for(request: Request, format: Format, missing: str | None = None) -> Prompt:
-    """`missing` names a value that the reply should ask the user for."""
+def prompt_for(request: Request, format: Format) -> Prompt:
     if format.family.empty_list and request.tools and request.raw_prompt is None:
-        request = replace(request, messages=tuple(with_cues(request, missing)))
+        request = replace(request, messages=tuple(with_cues(request)))
     return format.prompt(request)
 
 

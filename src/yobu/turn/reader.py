@@ -8,6 +8,7 @@ from dataclasses import replace
 from yobu.errors import ContextOverflowError, GenerationError
 from yobu.events import ArgumentDelta, CallEnd, CallStart, Event, Finish, Reasoning, Reply, Text, Token, Tokens, Usage
 from yobu.formats import Format, Prompt
+from yobu.formats.preamble import question_for
 from yobu.formats.validation import problems
 from yobu.generator import Chunk
 from yobu.messages import Message
@@ -127,7 +128,8 @@ class Reader:
             self._retry(request, "answer", found, Message("assistant", text), Message("user", advice))
         elif whole and not text.strip() and request.callable_tools:  # the model declined to call, with no words
             missing = self._gate.trial and self._gate.trial.missing
-            self.follow_up = lambda: self._afresh(replace(request, choice="none"), missing)
+            plain = replace(request, choice="none", regex=question_for(missing) if missing else request.regex)
+            self.follow_up = lambda: self._afresh(plain)
             if self._gate.trial:  # what was only tried is no part of the reply
                 self._gate.trial, self._unreported, self._tokens = None, [], 0
         if self.follow_up and self._tokens >= self._room:
@@ -152,8 +154,8 @@ class Reader:
 
         self.follow_up = follow_up
 
-    def _afresh(self, request: Request, missing: str | None = None) -> tuple[Request, Prompt]:
-        prompt = prompt_for(request, self._format, missing)
+    def _afresh(self, request: Request) -> tuple[Request, Prompt]:
+        prompt = prompt_for(request, self._format)
         self._parser = self._format.parser(request, prompt)
         return request, prompt
 

@@ -36,6 +36,7 @@ class Grounder:
         question = request.question
         self._said = set(terms(" ".join(message.content[-4000:] for message in request.messages[-8:])))
         self._asked = set(terms(question[-4000:]))
+        self._english = all(map(str.isascii, self._asked))
         self._mentioned = Mentions(question)
         self._position = Position({tool.name: tool.parameters for tool in self._tools})
         self._written = ""
@@ -130,11 +131,14 @@ class Grounder:
         """How many of the question's words each tool has, a word that several have counting for less."""
         spent = {term for name in called for term in self._shared.get(name, ())}
         spread = Counter(term for found in self._shared.values() for term in found)
-        return {name: sum(1 / spread[term] for term in found - spent) for name, found in self._shared.items()}
+        # Latin letters amid another script are often all that the question and the right tool have in common.
+        worth = {term: (2 if term.isascii() and not self._english else 1) / count for term, count in spread.items()}
+        return {name: sum(worth[term] for term in found - spent) for name, found in self._shared.items()}
 
     @functools.cached_property
     def _shared(self) -> dict[str, set[str]]:
-        telling = {term for term in self._asked if len(term) > 3 or not term.isascii()}
+        # Short English words say little, but amid another script even an "x" is a clue.
+        telling = {term for term in self._asked if len(term) > 3 or not self._english}
         return {tool.name: telling.intersection(terms(_words_of(tool))) for tool in self._tools}
 
     def _among(self, scores: Mapping[str, float], begun: str, weight: float) -> Iterator[Leaning]:

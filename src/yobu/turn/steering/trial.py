@@ -64,13 +64,11 @@ class Trial:
 
     def accepts(self, call: Call) -> bool:
         name = set(terms(call.name))
+        same_script = all(map(str.isascii, self._asked))
         # A question in another script can share no word with the name, which then says nothing either way.
-        overlap = len(name & self._asked) / len(name) if name and all(map(str.isascii, self._asked)) else 0.75
-        if self.score(self.doubt(), overlap) > 0:
-            return True
-        if overlap >= 0.5 and not self._request.calls_so_far:
-            self.missing = self._invented(call)
-        return False
+        overlap = len(name & self._asked) / len(name) if name and same_script else 0.75
+        self.missing = self._invented(call) if same_script and overlap >= 0.5 else None
+        return not self.missing and self.score(self.doubt(), overlap) > 0
 
     def score(self, doubt: float, overlap: float) -> float:
         tuning = self._tuning
@@ -89,10 +87,19 @@ class Trial:
         return sum(doubt for at, doubt in self._doubts if not any(start <= at < end for start, end in composed))
 
     def _invented(self, call: Call) -> str | None:
-        """The first required text that the conversation does not have."""
+        """A required name, place or the like that the conversation does not have, and that the model had to guess."""
         said = set(terms(" ".join(message.content[-4000:] for message in self._request.messages[-8:])))
         schema = next(tool.parameters for tool in self._request.tools if tool.name == call.name)
-        values = {key: call.arguments.get(key) for key in schema.get("required", ())}
-        return next(
-            (key for key, value in values.items() if isinstance(value, str) and said.isdisjoint(terms(value))), None
-        )
+        for key in schema.get("required", ()):
+            value, declared = call.arguments.get(key), schema.get("properties", {}).get(key)
+            if (
+                isinstance(value, str)
+                and terms(value)
+                and said.isdisjoint(terms(value))
+                and "enum" not in str(declared)
+            ):
+                start = self._text.find(written := f'"{key}": "{value}')
+                doubt = sum(doubt for at, doubt in self._doubts if 0 <= start < at - len(key) < start + len(written))
+                if len(value) <= _COMPOSED and doubt > self._tuning.guessed:
+                    return str(key)
+        return None
