@@ -78,7 +78,7 @@ def main():
     parser.add_argument("--bfcl", required=True, type=Path, help="the folder bfcl_eval/data")
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-1.7B-Instruct")
     parser.add_argument("--split", choices=mix.SPLITS, default="held-out")
-    parser.add_argument("--cases", type=int, default=36, help="of the cold workload")
+    parser.add_argument("--cases", type=int, default=30, help="of the cold workload")
     parser.add_argument("--only", nargs="*", choices=LABELS, default=list(LABELS))
     parser.add_argument("--out", type=Path, default=Path("race.json"), help="results are merged into this file")
     parser.add_argument("--chart", type=Path, default=Path("race.png"))

@@ -139,13 +139,18 @@ def extractions(options):
 def whole_process(options):
     """`yobu ask` calls, runs the tool and answers. The peer only has to start and call."""
     first, case, *_ = warm_cases(options)
+    to_call = []
     with tempfile.TemporaryDirectory() as folder:
         tools = Path(folder, "tools.py")
         tools.write_text("from typing import Literal\n" + "".join(map(as_python, case.tools)))
 
         def ask(case):
             command = [YOBU, "ask", options.model, case.messages[-1].content, "--tools", tools, "--json"]
-            return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+            started = time.perf_counter()
+            with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+                next(line for line in process.stderr if line.startswith("→"))
+                to_call.append(time.perf_counter() - started)
+                return json.loads(process.communicate()[0])
 
         def ask_peer():
             with peer_server(options, options.flash) as url:
@@ -163,6 +168,7 @@ def whole_process(options):
         "seconds": seconds,
         "right": [int(called), int(peer.verdict == RIGHT)],
         "cases": 1,
+        "seconds_to_call": statistics.median(to_call[1:]),
     }
 
 

@@ -141,3 +141,15 @@ print(seen)
     done = subprocess.run([sys.executable, "-c", program, small_folder], env=home, capture_output=True, text=True)
     assert done.stdout == "['1']\n", done.stderr
     assert list(tmp_path.iterdir()) == []
+
+
+def test_a_full_disk_is_named_and_leaves_no_half_model(small_folder, cache):
+    program = """
+import resource, sys
+resource.setrlimit(resource.RLIMIT_FSIZE, (1 << 20, 1 << 20))
+from yobu.cli import main
+sys.exit(main(["ask", sys.argv[1], "Hello"]))
+"""
+    done = subprocess.run([sys.executable, "-c", program, small_folder], capture_output=True, text=True)
+    assert (done.returncode, "Cannot convert the model" in done.stderr, "Traceback" in done.stderr) == (1, True, False)
+    assert [path for path in (cache / "models").iterdir() if path.is_dir()] == []

@@ -82,3 +82,18 @@ def test_grounding_leans_towards_what_the_question_says(text, leaning):
     )
     leanings = grounder('<tool_call>[{"name": "' + text)
     assert {vocabulary.decode(tokens): amount for tokens, amount in leanings if abs(amount) != 50 and amount} == leaning
+
+
+def test_a_hopeless_call_is_given_up_as_soon_as_its_doubtful_value_closes():
+    format = scripted_model(family="smollm2").format
+    format.name = "SmolLM2-1.7B-Instruct"
+    trial, states = Trial(Request(read_messages("Thanks!")), format), []
+    for text, logprob in [
+        ("<", -0.7),
+        ('tool_call>[{"name": "mail", "arguments": {"to": "', 0),
+        ("john", -4),
+        ('",', 0),
+    ]:
+        trial.weigh(text, logprob)
+        states.append(trial.hopeless)
+    assert states == [False, False, False, True]

@@ -13,7 +13,8 @@ from yobu.turn.steering.tuning import tuning_for
 from yobu.turn.terms import terms
 
 _DECISIVE = 50.0
-_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*+("?)', re.DOTALL)
+_WATCHED = 400  # characters; a call that gets this far is judged only at its end
 _COMPOSED = 32  # characters; in a longer string, doubt is over wording and not over whether to call
 
 
@@ -59,8 +60,8 @@ class Trial:
 
     @property
     def hopeless(self) -> bool:
-        """Whether even a flawless call would be turned down, so that the rest of it need not be written."""
-        return self._opening < 0 and self.score(doubt=0, overlap=1) <= 0
+        """Whether the call will be turned down however it goes on, so that the rest of it need not be written."""
+        return len(self._text) < _WATCHED and self.score(self.doubt(), overlap=1) <= 0
 
     def accepts(self, call: Call) -> bool:
         name = set(terms(call.name))
@@ -83,7 +84,10 @@ class Trial:
         return self._opening - math.log(1e-5 - math.expm1(min(self._opening, 0)))
 
     def doubt(self) -> float:
-        composed = [m.span() for m in _STRING.finditer(self._text) if len(m[0]) > _COMPOSED and " " in m[0]]
+        # A string that is still open may yet turn out to be composed.
+        composed = [
+            m.span() for m in _STRING.finditer(self._text) if not m[1] or (len(m[0]) > _COMPOSED and " " in m[0])
+        ]
         return sum(doubt for at, doubt in self._doubts if not any(start <= at < end for start, end in composed))
 
     def _invented(self, call: Call) -> str | None:
