@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from yobu.errors import LimitError as LimitError
     from yobu.errors import LoadError as LoadError
     from yobu.errors import RequestError as RequestError
+    from yobu.errors import ToolError as ToolError
     from yobu.errors import YobuError as YobuError
     from yobu.events import ArgumentDelta as ArgumentDelta
     from yobu.events import CallEnd as CallEnd
@@ -34,21 +35,20 @@ if TYPE_CHECKING:
     from yobu.options import Options as Options
     from yobu.tools.execution import Outcome as Outcome
     from yobu.tools.functions import Tool as Tool
-    from yobu.tools.functions import ToolError as ToolError
     from yobu.tools.functions import tool as tool
     from yobu.tools.loop import Result as Result
     from yobu.tools.mcp import MCPTools as MCPTools
 
 # Imported on first use, so that `import yobu` and `yobu --help` stay instant.
 _EXPORTS = {
-    "errors": "BusyError ContextOverflowError GenerationError LimitError LoadError RequestError YobuError",
+    "errors": "BusyError ContextOverflowError GenerationError LimitError LoadError RequestError ToolError YobuError",
     "events": "ArgumentDelta CallEnd CallStart Done Event Reasoning Reply Start Text Token Tokens Usage",
     "loading": "load",
     "messages": "Call",
     "model": "Model",
     "options": "Options",
     "tools.execution": "Outcome",
-    "tools.functions": "Tool ToolError tool",
+    "tools.functions": "Tool tool",
     "tools.loop": "Result",
     "tools.mcp": "MCPTools",
 }

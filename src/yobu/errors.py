@@ -34,3 +34,7 @@ class BusyError(YobuError):
 
 class GenerationError(YobuError):
     """The engine failed, or the model could not write a valid reply."""
+
+
+class ToolError(YobuError):
+    """A call failed, or was not run. The model is shown the message as it is."""

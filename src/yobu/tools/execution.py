@@ -11,9 +11,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from yobu import bridge
+from yobu.errors import ToolError
 from yobu.formats.validation import problems
 from yobu.messages import Call
-from yobu.tools.functions import Tool, ToolError
+from yobu.tools.functions import Tool
 from yobu.tools.results import jsonable
 from yobu.tools.shapes import explain
 

@@ -5,14 +5,10 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
-from yobu.errors import RequestError, YobuError
+from yobu.errors import RequestError
 from yobu.request import ToolSpec
 from yobu.tools.shapes import shape_of
 from yobu.tools.signatures import Signature
-
-
-class ToolError(YobuError):
-    """A call failed, or was not run. The model is shown the message as it is."""
 
 
 @dataclass(frozen=True)

@@ -14,9 +14,9 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from yobu import bridge
-from yobu.errors import RequestError
+from yobu.errors import RequestError, ToolError
 from yobu.request import ToolSpec
-from yobu.tools.functions import Tool, ToolError, tool
+from yobu.tools.functions import Tool, tool
 from yobu.tools.mcp_config import ServerConfig, read_config
 from yobu.tools.shapes import explain
 
