@@ -1,5 +1,6 @@
 """What a turn produces. A stream is Start, any others, then Done; a whole reply is the one inside Done."""
 
+import builtins
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -14,7 +15,7 @@ class Token:
     bytes: bytes
     source: Literal["forced", "drafted", "sampled"]
     logprob: float | None = None  # among the tokens that the grammar allowed
-    alternatives: tuple[tuple[bytes, float], ...] = ()  # as many as `Sampling.logprobs` asks for
+    alternatives: tuple[tuple[builtins.bytes, float], ...] = ()  # as many as `Sampling.logprobs` asks for
 
 
 @dataclass(frozen=True)

@@ -97,3 +97,18 @@ def test_a_hopeless_call_is_given_up_as_soon_as_its_doubtful_value_closes():
         trial.weigh(text, logprob)
         states.append(trial.hopeless)
     assert states == [False, False, False, True]
+
+
+def test_confidence_leaves_out_an_opening_that_was_forced():
+    model = scripted_model(written("find_user", name="Aiko"), family="smollm2")
+    model.format.name = "SmolLM2-360M"
+    engine = model.generator.engine
+    logits, other = engine._logits, model.format.vocabulary.encode("I")
+
+    def reluctant(tokens):
+        row = logits(tokens)
+        row[other] += 33 * (tokens in engine.scripts)  # only for the reply's first token
+        return row
+
+    engine._logits = reluctant
+    assert model.chat("Find the user Aiko.", [find_user]).calls[0].confidence > 0.99

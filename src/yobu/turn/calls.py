@@ -31,10 +31,11 @@ class CallGate:
         self._logprobs: list[float | None] = []  # of the tokens since the last call or text
 
     def weigh(self, text: str, logprob: float | None) -> None:
+        if not self.trial or self.trial.opened:  # an opening that was forced on the model says nothing of the call
+            self._logprobs.append(logprob)
         if self.trial:
             self.trial.weigh(text, logprob)
             self.declined |= self.trial.hopeless
-        self._logprobs.append(logprob)
 
     def forget_weights(self) -> None:
         self._logprobs.clear()

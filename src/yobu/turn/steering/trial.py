@@ -52,11 +52,15 @@ class Trial:
         self.missing: str | None = None  # the argument to ask the user for, once a call is turned down
 
     def weigh(self, text: str, logprob: float | None) -> None:
-        if len(self._text) <= len(self._open):
+        if not self.opened:
             self._opening += logprob or 0.0
         elif logprob and logprob < -0.001:
             self._doubts.append((len(self._text), -logprob))
         self._text += text
+
+    @property
+    def opened(self) -> bool:
+        return len(self._text) > len(self._open)
 
     @property
     def hopeless(self) -> bool:
