@@ -38,11 +38,10 @@ def main():
         with mock.patch.object(onnx, "weight_range", return_value=weight_range):
             engine = onnx.open_model(Path(hf_hub_download(options.model, "config.json")).parent)
         ours = log_softmax(engine.forward([Span(0, 0, tokens, range(len(tokens)))]))
-        divergence = (np.exp(exact) * (exact - ours)).sum(axis=1).mean()
+        divergence = (np.exp(exact) * (exact - ours)).sum(axis=1)
         same = (exact.argmax(axis=1) == ours.argmax(axis=1)).mean()
-        print(
-            f"weights within ±{weight_range}: mean KL {divergence:.4f}, same top token {same:.0%}, {len(tokens)} tokens"
-        )
+        means = f"{divergence.mean():.4f} over {len(tokens)} tokens, {divergence[2:].mean():.4f} after the first two"
+        print(f"weights within ±{weight_range}: mean KL {means}; same top token {same:.0%}")
 
 
 if __name__ == "__main__":

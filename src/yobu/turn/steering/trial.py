@@ -14,6 +14,7 @@ from yobu.turn.terms import terms
 
 _DECISIVE = 50.0
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+("?)', re.DOTALL)
+_CLUE = 1.25  # counted as the overlap when a question in another script shares a word with the tool
 _WATCHED = 400  # characters; a call that gets this far is judged only at its end
 _COMPOSED = 32  # characters; in a longer string, doubt is over wording and not over whether to call
 
@@ -46,6 +47,7 @@ class Trial:
     def __init__(self, request: Request, format: Format) -> None:
         self._request, self._tuning, self._open = request, tuning_for(format.name), format.family.open
         self._asked = set(terms(request.question[-4000:]))
+        self._same_script = all(map(str.isascii, self._asked))  # as tools' names are written in
         self._text = ""
         self._opening = 0.0  # the log-probability that the model would have opened a call by itself
         self._doubts: list[tuple[int, float]] = []  # where each unsure token of the call starts, and its surprise
@@ -65,14 +67,16 @@ class Trial:
     @property
     def hopeless(self) -> bool:
         """Whether the call will be turned down however it goes on, so that the rest of it need not be written."""
-        return len(self._text) < _WATCHED and self.score(self.doubt(), overlap=1) <= 0
+        return len(self._text) < _WATCHED and self.score(self.doubt(), 1 if self._same_script else _CLUE) <= 0
 
     def accepts(self, call: Call) -> bool:
         name = set(terms(call.name))
-        same_script = all(map(str.isascii, self._asked))
-        # A question in another script can share no word with the name, which then says nothing either way.
-        overlap = len(name & self._asked) / len(name) if name and same_script else 0.75
-        self.missing = self._invented(call) if same_script and overlap >= 0.5 else None
+        if name and self._same_script:
+            overlap = len(name & self._asked) / len(name)
+        else:  # the name can share no word with the question, so any word that the tool does share speaks for it
+            tool = next(tool for tool in self._request.tools if tool.name == call.name)
+            overlap = 0.75 if self._asked.isdisjoint(terms(tool.description)) else _CLUE
+        self.missing = self._invented(call) if self._same_script and overlap >= 0.5 else None
         return not self.missing and self.score(self.doubt(), overlap) > 0
 
     def score(self, doubt: float, overlap: float) -> float:
