@@ -9,12 +9,11 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 from yobu.request import Schema
-from yobu.turn.terms import terms
+from yobu.turn.terms import LONGEST, terms
 
 Seen: TypeAlias = tuple[tuple[str, str], ...]  # the reply's earlier values, each as its key and its JSON
 Options: TypeAlias = dict[str, float]  # JSON text, and its weight
 
-_LONGEST = 4000  # characters of the question that are looked at; the drafts that copy see all of it
 _NUMBER = re.compile(r"(?<![\w.])-?\d+(?:,\d{3})*(?:\.\d+)?(%?)", re.ASCII)
 _FIGURE = re.compile(r"[1-9](?:[\d.]*[1-9])?")  # significant digits, so that 5% matches 0.05
 _LIST = re.compile(r"\[[^\[\]]*\]")
@@ -43,7 +42,7 @@ def spell(value: Any) -> str:
 
 class Mentions:
     def __init__(self, question: str) -> None:
-        self.text = question[-_LONGEST:]
+        self.text = question[-LONGEST:]
         self._folded = self.text.lower()
         self._nearby: dict[Mention, set[str]] = {}
 

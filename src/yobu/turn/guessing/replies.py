@@ -51,6 +51,9 @@ class _CallGuesser:
 
     def __call__(self, written: str) -> list[tuple[str, float]]:
         self._follow(written)
+        if not written and self._request.choice == "auto" and (made := self._request.calls_so_far):
+            # After results, most models answer; one that is on trial most often repeats its call.
+            return [(self._spell(made[:1]), 0.7)] if on_trial(self._request, self._format) else []
         trigger = self._format.family.trigger
         start = written.find(trigger)
         if start < 0 and not trigger.startswith(written):
@@ -70,9 +73,6 @@ class _CallGuesser:
                 text = text.removesuffix(close[3:])  # once it has begun it is forced, and needs no logits
             if text.startswith(section):
                 guesses[text[len(section) :]] = guesses.get(text[len(section) :], 0) + chance
-        if self._request.choice == "auto" and (made := self._request.calls_so_far) and not written:
-            # After results, most models answer; one that is on trial most often repeats its call.
-            return [(self._spell(made[:1]), 0.7)] if on_trial(self._request, self._format) else []
         return list(guesses.items())
 
     def _follow(self, written: str) -> None:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from yobu.request import Request, Schema, ToolSpec
 from yobu.turn.mentions import Mentions
 from yobu.turn.steering.position import Level, Position
-from yobu.turn.terms import terms
+from yobu.turn.terms import asked_in, said_in, terms
 from yobu.vocabulary import Vocabulary
 
 Leaning = tuple[Sequence[int], float]
@@ -33,11 +33,10 @@ class Grounding:
 class Grounder:
     def __init__(self, request: Request, weights: Grounding, vocabulary: Vocabulary) -> None:
         self._weights, self._vocabulary, self._tools = weights, vocabulary, request.callable_tools
-        question = request.question
-        self._said = set(terms(" ".join(message.content[-4000:] for message in request.messages[-8:])))
-        self._asked = set(terms(question[-4000:]))
+        self._said = said_in(request)
+        self._asked = asked_in(request)
         self._english = all(map(str.isascii, self._asked))
-        self._mentioned = Mentions(question)
+        self._mentioned = Mentions(request.question)
         self._position = Position({tool.name: tool.parameters for tool in self._tools})
         self._written = ""
 

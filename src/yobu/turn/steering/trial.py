@@ -10,7 +10,7 @@ from yobu.messages import Call
 from yobu.request import Request
 from yobu.turn.steering.grounding import Grounder, Leaning, first_token
 from yobu.turn.steering.tuning import tuning_for
-from yobu.turn.terms import terms
+from yobu.turn.terms import asked_in, said_in, terms
 
 _DECISIVE = 50.0
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+("?)', re.DOTALL)
@@ -46,7 +46,7 @@ class Trial:
 
     def __init__(self, request: Request, format: Format) -> None:
         self._request, self._tuning, self._open = request, tuning_for(format.name), format.family.open
-        self._asked = set(terms(request.question[-4000:]))
+        self._asked = asked_in(request)
         self._same_script = all(map(str.isascii, self._asked))  # as tools' names are written in
         self._text = ""
         self._opening = 0.0  # the log-probability that the model would have opened a call by itself
@@ -100,7 +100,7 @@ class Trial:
 
     def _invented(self, call: Call) -> str | None:
         """A required name, place or the like that the conversation does not have, and that the model had to guess."""
-        said = set(terms(" ".join(message.content[-4000:] for message in self._request.messages[-8:])))
+        said = said_in(self._request)
         schema = next(tool.parameters for tool in self._request.tools if tool.name == call.name)
         for key in schema.get("required", ()):
             value, declared = call.arguments.get(key), schema.get("properties", {}).get(key)
