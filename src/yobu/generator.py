@@ -44,7 +44,7 @@ class Generation(Protocol):
 Complete: TypeAlias = Callable[[Job, Schema | str | None], Generation]  # under a JSON Schema, GBNF, or nothing
 
 
-class Generator(Protocol):
+class TokenGenerator(Protocol):
     @property
     def context(self) -> int:
         """The most tokens that a prompt and its reply may have together."""

@@ -10,17 +10,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from yobu.decoding import Scheduler
-from yobu.engines import checkpoint, hub
 from yobu.engines.engine import Loaded
-from yobu.engines.extras import require_extra
 from yobu.errors import LoadError
-from yobu.formats import FAMILIES, Format
-from yobu.formats.stages import StagedFormat
+from yobu.extras import require_extra
+from yobu.format import Format
 from yobu.model import Model
+from yobu.remote.stages import StagedFormat
+from yobu.sources import hub
+from yobu.sources.folder import read_config, read_template, read_text, read_vocabulary
+from yobu.syntax.families import FAMILIES
 from yobu.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from yobu.engines.remote import Remote
+    from yobu.remote import Remote
 
 # The options that only some engines can honour.
 _HONOURED = {
@@ -73,13 +75,13 @@ def load(
     names = [os.fspath(name_or_urls)] if isinstance(name_or_urls, str | os.PathLike) else list(name_or_urls)
     if not names or not all(names):
         raise LoadError("Name a model: a hub id, a folder, a GGUF file or an upstream's URL.")
-    options = _Options(
+    options = _LoadOptions(
         context, engine, revision, os.fspath(tokenizer) if tokenizer else None, threads, gpu_layers,
         None if dtype == "auto" else dtype, trust_remote_code, upstream_key, progress,
     )  # fmt: skip
     if format is not None and format not in FAMILIES:  # before a download, not after it
         raise LoadError(f"Unknown format {format!r}; use one of {', '.join(sorted(FAMILIES))}.")
-    template, variables = _read_template(chat_template) if chat_template else None, template_variables
+    template, variables = _given_template(chat_template) if chat_template else None, template_variables
     if all(map(_URL.match, names)):
         remote = _connect(names, options, max_queue)
         name, template = remote.upstream.model, template or remote.template
@@ -102,7 +104,7 @@ def load(
 
 
 @dataclass(frozen=True)
-class _Options:
+class _LoadOptions:
     context: int | None
     engine: str | None
     revision: str | None
@@ -130,24 +132,24 @@ class _Options:
                 raise LoadError(f"This model runs on the {engine} engine, which cannot honour {name}; only {able} can.")
 
 
-def _read_template(template: str | os.PathLike[str]) -> str:
+def _given_template(template: str | os.PathLike[str]) -> str:
     is_source = isinstance(template, str) and ("{{" in template or "{%" in template)
-    return str(template) if is_source else checkpoint.read_text(Path(template).expanduser())
+    return str(template) if is_source else read_text(Path(template).expanduser())
 
 
-def _connect(urls: list[str], options: _Options, max_queue: int) -> "Remote":
-    from yobu.engines.remote import Remote
+def _connect(urls: list[str], options: _LoadOptions, max_queue: int) -> "Remote":
+    from yobu.remote import Remote
 
     def read_tokenizer(source: str) -> tuple[Vocabulary, str | None]:
         folder = _tokenizer_folder(source, options, options.revision)
-        return checkpoint.read_vocabulary(folder, None, options.trust_remote_code), checkpoint.read_template(folder)
+        return read_vocabulary(folder, None, options.trust_remote_code), read_template(folder)
 
     options.check("upstream")
     key, tokenizer = options.upstream_key, options.tokenizer
     return Remote(urls, read_tokenizer, key=key, tokenizer=tokenizer, context=options.context, max_queue=max_queue)
 
 
-def _open_local(name: str, options: _Options) -> Loaded:
+def _open_local(name: str, options: _LoadOptions) -> Loaded:
     path = Path(name).expanduser()
     source, quant = name, None
     if os.path.exists(path):
@@ -171,7 +173,7 @@ def _open_local(name: str, options: _Options) -> Loaded:
     return _open_checkpoint(weights.parent, options) if config else _open_gguf(weights, options)
 
 
-def _settle_engine(folder: Path | None, options: _Options, has_weights: bool = True) -> str:
+def _settle_engine(folder: Path | None, options: _LoadOptions, has_weights: bool = True) -> str:
     """The engine for a checkpoint, or with no folder for a GGUF. It is installed and honours the options."""
     if folder is None:
         engine, reason = "gguf", "This model is a GGUF."
@@ -190,23 +192,23 @@ def _settle_engine(folder: Path | None, options: _Options, has_weights: bool = T
 
 def _onnx_objection(folder: Path, has_weights: bool) -> str | None:
     from yobu.engines import onnx
-    from yobu.engines.onnx.shape import Shape, UnsupportedError
+    from yobu.engines.onnx.architecture import Architecture, UnsupportedError
 
-    checkpoint.read_config(folder)  # a damaged one is named as such, not taken for an unknown architecture
+    read_config(folder)  # a damaged one is named as such, not taken for an unknown architecture
     try:
-        Shape.read(folder)
+        Architecture.read(folder)
     except UnsupportedError as error:
         return str(error)
     return onnx.unsupported(folder) if has_weights else None
 
 
-def _open_gguf(path: Path, options: _Options) -> Loaded:
+def _open_gguf(path: Path, options: _LoadOptions) -> Loaded:
     from yobu.engines import llamacpp
 
     return llamacpp.open_gguf(path, context=options.context, threads=options.threads, gpu_layers=options.gpu_layers)
 
 
-def _open_checkpoint(folder: Path, options: _Options) -> Loaded:
+def _open_checkpoint(folder: Path, options: _LoadOptions) -> Loaded:
     if _settle_engine(folder, options) == "transformers":
         from yobu.engines import transformers
 
@@ -217,11 +219,11 @@ def _open_checkpoint(folder: Path, options: _Options) -> Loaded:
         open_model = partial(onnx.open_model)
     text = _tokenizer_folder(options.tokenizer, options) if options.tokenizer else folder
     with ThreadPoolExecutor(1) as pool:  # the vocabulary is built while the weights are read
-        vocabulary = pool.submit(checkpoint.read_vocabulary, text, folder, options.trust_remote_code)
+        vocabulary = pool.submit(read_vocabulary, text, folder, options.trust_remote_code)
         engine = open_model(folder, context=options.context, threads=options.threads, progress=options.progress)
-    return Loaded(engine, vocabulary.result(), checkpoint.read_template(text))
+    return Loaded(engine, vocabulary.result(), read_template(text))
 
 
-def _tokenizer_folder(source: str, options: _Options, revision: str | None = None) -> Path:
+def _tokenizer_folder(source: str, options: _LoadOptions, revision: str | None = None) -> Path:
     choose = partial(hub.text_files, code=options.trust_remote_code)
     return hub.fetch(source, choose, revision, options.progress)[0].parent

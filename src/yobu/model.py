@@ -9,8 +9,8 @@ from typing import Any, Self, TypeVar, Unpack
 from yobu import bridge
 from yobu.errors import GenerationError, RequestError
 from yobu.events import Done, Event, Reply, Usage
-from yobu.formats import Format
-from yobu.generator import Generator
+from yobu.format import Format
+from yobu.generator import TokenGenerator
 from yobu.messages import Call, Message, Messages, read_messages
 from yobu.options import Options, make_request
 from yobu.request import Request
@@ -18,7 +18,7 @@ from yobu.tools.execution import Executor, Outcome
 from yobu.tools.functions import ToolSource, read_tools
 from yobu.tools.loop import Result, run_loop
 from yobu.tools.results import fit
-from yobu.tools.shapes import explain, shape_of
+from yobu.tools.types import explain, typed_schema
 from yobu.turn import take_turn
 
 T = TypeVar("T")
@@ -29,7 +29,7 @@ _EXTRACT_ATTEMPTS = 3
 class Model:
     """A loaded model. Each method has an async twin whose name starts with `a`; threads may share one model."""
 
-    def __init__(self, name: str, format: Format, generator: Generator) -> None:
+    def __init__(self, name: str, format: Format, generator: TokenGenerator) -> None:
         self.name = name
         self.format = format
         self.generator = generator
@@ -89,14 +89,14 @@ class Model:
         self, messages: Messages, into: type[T] | Mapping[str, Any] | None = None, **options: Unpack[Options]
     ) -> T:
         """The answer as a value: `into` is a Pydantic model, a dataclass, a TypedDict, any other type or a schema."""
-        shape = shape_of(options.get("schema", {}) if into is None else into)
-        request = make_request(options | {"schema": shape.schema}, messages=read_messages(messages))
+        typed = typed_schema(options.get("schema", {}) if into is None else into)
+        request = make_request(options | {"schema": typed.schema}, messages=read_messages(messages))
         for _ in range(_EXTRACT_ATTEMPTS):
             reply = await self._reply(request)
             if reply.finish != "stop":
                 raise GenerationError(f"The value was cut off after {reply.usage.completion_tokens} tokens.")
             try:
-                return shape.read(reply.text)  # type: ignore[no-any-return]
+                return typed.read(reply.text)  # type: ignore[no-any-return]
             except ValueError as error:  # a validator written in Python, which no schema shows
                 fault = explain(error)
             retry = Message("assistant", reply.text), Message("user", f"That is not valid. Correct this: {fault}")

@@ -11,7 +11,7 @@ from yobu.errors import RequestError
 from yobu.messages import Message
 from yobu.request import Request, Sampling, Schema, read_tool_choice
 from yobu.tools.functions import Tool, tool
-from yobu.tools.shapes import shape_of
+from yobu.tools.types import typed_schema
 
 
 class Options(TypedDict, total=False):
@@ -87,7 +87,7 @@ def _regex(regex: str | re.Pattern[str]) -> str:
 
 
 _READERS: dict[str, Any] = {
-    "schema": lambda source: shape_of(source).schema,
+    "schema": lambda source: typed_schema(source).schema,
     "regex": _regex,
     "stop": lambda stop: (stop,) if isinstance(stop, str) else tuple(stop),
     "logit_bias": lambda biases: tuple((int(token), bias) for token, bias in biases.items()),

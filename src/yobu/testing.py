@@ -12,9 +12,9 @@ import numpy as np
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 from yobu.decoding import Scheduler
-from yobu.decoding.sequence import Sequence as Running
+from yobu.decoding.sequence import SequenceState
 from yobu.engines.engine import Engine, Logits, Span
-from yobu.formats import Format
+from yobu.format import Format
 from yobu.generator import Job
 from yobu.model import Model
 from yobu.vocabulary import Vocabulary
@@ -79,7 +79,7 @@ class ScriptedEngine(Engine):
             if len(past) != span.position:
                 raise ValueError(f"A span starts at {span.position}, but its sequence has {len(past)} tokens.")
             self.tokens_read += len(span.tokens)
-            for index in span.wanted:
+            for index in span.logit_indices:
                 rows.append(self._logits((*past, *_branch(span, index))))
             self.held[span.sequence] = [*past, *span.tokens]
         return np.array(rows, np.float32).reshape(-1, len(self._closing))
@@ -126,7 +126,7 @@ class ScriptedScheduler(Scheduler):
         self._replies = list(replies)
         self.prompts: list[str] = []
 
-    def start(self, job: Job) -> Running:
+    def start(self, job: Job) -> SequenceState:
         reply = self._replies.pop(0) if len(self._replies) > 1 else self._replies[0]
         self.prompts.append(self._vocabulary.decode(job.prompt))
         text = reply(self.prompts[-1]) if callable(reply) else reply

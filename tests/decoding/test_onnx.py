@@ -13,9 +13,9 @@ import yobu
 from yobu.decoding import disk
 from yobu.engines import onnx
 from yobu.engines.engine import Span
+from yobu.engines.onnx.architecture import Architecture
 from yobu.engines.onnx.cells import FIRST, Cells
 from yobu.engines.onnx.rotation import rotate
-from yobu.engines.onnx.shape import Shape
 from yobu.errors import LoadError
 from yobu.events import Done
 from yobu.messages import read_messages
@@ -32,7 +32,7 @@ def test_the_rotation_is_orthogonal_and_spreads_one_huge_channel(width):
 
 
 def test_cells_keep_every_sequence_whole_however_full_the_buffer(small_folder):
-    cells, chance, truth = Cells(Shape.read(small_folder), 40), random.Random(0), {}
+    cells, chance, truth = Cells(Architecture.read(small_folder), 40), random.Random(0), {}
     for stamp in range(1, 600):
         one, other = chance.sample(range(5), 2)
         length = chance.randrange(len(truth.get(other, ())) + 1)

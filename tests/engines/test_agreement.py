@@ -6,7 +6,7 @@ from engines.weights import write_checkpoint
 
 from yobu.engines import onnx
 from yobu.engines.engine import Span
-from yobu.engines.onnx.shape import ARCHITECTURES
+from yobu.engines.onnx.architecture import ARCHITECTURES
 
 torch = pytest.importorskip("torch")
 transformers = pytest.importorskip("transformers")

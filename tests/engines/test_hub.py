@@ -10,9 +10,9 @@ from engines.mock_hub import REPO, Hub
 from huggingface_hub import constants
 
 import yobu
-from yobu.engines import extras
-from yobu.engines.hub import gguf_files, model_files
+from yobu import extras
 from yobu.errors import LoadError
+from yobu.sources.hub import gguf_files, model_files
 
 pytestmark = pytest.mark.usefixtures("own_cache")
 NEEDED = ["config.json", "generation_config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]

@@ -3,11 +3,11 @@
 import pytest
 from engines.weights import CHATML
 
-from yobu.engines.remote.schemas import ever_looser
 from yobu.errors import GenerationError, RequestError
 from yobu.events import CallEnd, CallStart
-from yobu.formats import FAMILIES
 from yobu.messages import Call
+from yobu.schema.loosening import ever_looser
+from yobu.syntax.families import FAMILIES
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}
 TOOLS = [{"name": "get_weather", "parameters": CITY}, {"name": "get_time", "parameters": CITY}]

@@ -9,9 +9,9 @@ import pytest
 from server.serving import QUESTION, TOOLS, call, eventually, running
 
 import yobu
-from yobu.engines.remote import replicas
 from yobu.errors import BusyError, ContextOverflowError, GenerationError, LoadError
 from yobu.events import Text
+from yobu.remote import replicas
 from yobu.server import create_app
 
 

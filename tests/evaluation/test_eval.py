@@ -8,7 +8,7 @@ from yobu.cli import main
 from yobu.errors import RequestError
 from yobu.evaluation.cases import read_cases
 from yobu.evaluation.report import compare, confidence_auroc, summarise
-from yobu.evaluation.runs import Result
+from yobu.evaluation.runs import CaseResult
 from yobu.evaluation.scoring import verdict
 from yobu.messages import Call
 
@@ -87,7 +87,7 @@ def test_a_bad_case_is_named(tmp_path, row, message):
 def test_the_figures():
     def results(*pairs):
         return [
-            Result(str(n), "c", kind, 0, n, [{"confidence": sure, "right": kind == "right"}])
+            CaseResult(str(n), "c", kind, 0, n, [{"confidence": sure, "right": kind == "right"}])
             for n, (kind, sure) in enumerate(pairs)
         ]
 

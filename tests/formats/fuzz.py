@@ -19,8 +19,8 @@ with atheris.instrument_imports(include=["yobu.formats", "llguidance.gbnf_to_lar
     from formats.test_turn import MAY_THINK
 
     from yobu.errors import RequestError
-    from yobu.formats import FAMILIES
     from yobu.messages import Call, Message
+    from yobu.syntax.families import FAMILIES
 
 KEYWORDS = """type enum const properties required additionalProperties items prefixItems additionalItems
 minItems maxItems minLength maxLength pattern format minimum maximum exclusiveMinimum multipleOf

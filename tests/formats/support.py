@@ -7,9 +7,10 @@ import re
 from llguidance import LLMatcher
 
 from yobu.events import ArgumentDelta, CallEnd, Reasoning, Text
-from yobu.formats import FAMILIES, Format
+from yobu.format import Format
 from yobu.messages import Message
 from yobu.request import Request, ToolSpec
+from yobu.syntax.families import FAMILIES
 from yobu.testing import byte_vocabulary
 
 

@@ -4,9 +4,9 @@ import pytest
 from formats.support import Turn, format_of, tool
 
 from yobu.events import ArgumentDelta
-from yobu.formats import FAMILIES
-from yobu.formats.validation import problems
 from yobu.messages import Call
+from yobu.schema.validation import problems
+from yobu.syntax.families import FAMILIES
 from yobu.testing import scripted_model
 
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}

@@ -3,7 +3,7 @@ from formats.support import Turn, format_of, tool
 
 from yobu import limits
 from yobu.errors import LimitError
-from yobu.formats import Format
+from yobu.format import Format
 from yobu.messages import Call, Message
 from yobu.request import Request
 from yobu.testing import byte_vocabulary

@@ -4,7 +4,7 @@ import pytest
 from formats.support import Turn, format_of, tool
 
 from yobu.errors import LoadError, RequestError
-from yobu.formats import Format
+from yobu.format import Format
 from yobu.messages import Call, Message
 from yobu.request import Request
 from yobu.testing import byte_vocabulary

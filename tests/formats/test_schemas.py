@@ -5,9 +5,9 @@ import pytest
 from formats.support import Turn, format_of, tool
 
 from yobu.errors import RequestError
-from yobu.formats.validation import problems
 from yobu.messages import Call
 from yobu.request import ToolSpec
+from yobu.schema.validation import problems
 
 HERMES = format_of("hermes")
 STRING, INTEGER = {"type": "string"}, {"type": "integer"}

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from formats.support import Turn, tool
 
-from yobu.formats import Format
+from yobu.format import Format
 from yobu.messages import Call, Message, read_messages
 from yobu.request import Request, ToolSpec
 from yobu.testing import byte_vocabulary

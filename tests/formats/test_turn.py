@@ -5,7 +5,7 @@ from formats.support import Turn, format_of, tool
 
 from yobu.errors import RequestError
 from yobu.events import CallEnd, CallStart, Text
-from yobu.formats import Format
+from yobu.format import Format
 from yobu.messages import Call
 from yobu.request import Request
 from yobu.testing import byte_vocabulary

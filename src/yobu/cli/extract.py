@@ -11,11 +11,11 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from yobu.cli.documents import Document, Kind, find_files, read_documents
-from yobu.cli.journal import Journal, Record
 from yobu.cli.options import NO_MODEL, GenerationOptions, ModelOptions
 from yobu.cli.terminal import json_line, note, reserved_stdout
 from yobu.errors import RequestError, YobuError
+from yobu.extraction.documents import Document, Kind, find_files, read_documents
+from yobu.extraction.journal import Journal, Record
 
 
 def extract(

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from yobu.decoding.cost import LEAVING_ONE, PassCost
 from yobu.decoding.drafts import Draft
-from yobu.decoding.sequence import Sequence
+from yobu.decoding.sequence import SequenceState
 from yobu.engines.engine import Engine, Logits, Span
 
 _MAX_DRAFT = 64
@@ -14,7 +14,7 @@ _MAX_PACE = 5  # one lucky pass says little of the next
 
 @dataclass
 class Work:
-    sequence: Sequence
+    sequence: SequenceState
     unread: list[int]
     draft: Draft | None  # None while more of the prompt remains
 
@@ -25,26 +25,32 @@ class Work:
     def span(self) -> Span:
         sequence, count = self.sequence, len(self.unread)
         if self.draft is None:
-            return Span(sequence.id, sequence.read, self.unread, [])
+            return Span(sequence.id, sequence.num_computed, self.unread, [])
         parents = [*range(-1, count - 1), *(count + parent for parent in self.draft.parents)]
         is_chain = parents == list(range(-1, self.size - 1))
-        wanted = range(count - 1, self.size)
-        return Span(sequence.id, sequence.read, self.unread + self.draft.tokens, wanted, None if is_chain else parents)
+        logit_indices = range(count - 1, self.size)
+        return Span(
+            sequence.id,
+            sequence.num_computed,
+            self.unread + self.draft.tokens,
+            logit_indices,
+            None if is_chain else parents,
+        )
 
 
-def plan_pass(running: list[Sequence], engine: Engine, cost: PassCost) -> list[Work]:
+def plan_pass(running: list[SequenceState], engine: Engine, cost: PassCost) -> list[Work]:
     """Replies in progress go first, and prompts fill what is left, so a long prompt never stops the others."""
     batch = []
     left = engine.max_batch
     floor = cost.floor(sum(min(sequence.pace, _MAX_PACE) for sequence in running))
-    for sequence in sorted(running, key=lambda sequence: sequence.read < len(sequence.job.prompt)):
-        stops = [len(sequence.tokens), sequence.read + left]
-        if not engine.cuts_anywhere and sequence.read < sequence.job.shared:
+    for sequence in sorted(running, key=lambda sequence: sequence.num_computed < len(sequence.job.prompt)):
+        stops = [len(sequence.tokens), sequence.num_computed + left]
+        if not engine.cuts_anywhere and sequence.num_computed < sequence.job.shared:
             stops.append(sequence.job.shared)  # where the prefix cache takes a checkpoint
         end = min(stops)
-        if end == sequence.read:
+        if end == sequence.num_computed:
             break
-        work = Work(sequence, sequence.tokens[sequence.read : end], None)
+        work = Work(sequence, sequence.tokens[sequence.num_computed : end], None)
         if end == len(sequence.tokens):
             room = min(_MAX_DRAFT, (left - len(work.unread)) // len(running)) if engine.cuts_anywhere else 0
             work.draft = sequence.draft(floor, room) if room else Draft()
@@ -62,20 +68,20 @@ def run_pass(batch: list[Work], engine: Engine, cost: PassCost) -> list[Logits]:
     cost.record(sum(work.size for work in batch), time.perf_counter() - started)
     rows, start = [], 0
     for span in spans:
-        rows.append(logits[start : start + len(span.wanted)])
-        start += len(span.wanted)
+        rows.append(logits[start : start + len(span.logit_indices)])
+        start += len(span.logit_indices)
     return rows
 
 
 def accept(work: Work, logits: Logits, engine: Engine) -> None:
     """Write the tokens that the pass settled, and drop the KV of the rest of the draft."""
     sequence = work.sequence
-    sequence.read += len(work.unread)
+    sequence.num_computed += len(work.unread)
     if work.draft is None:
         return
     path = sequence.advance(work.draft, logits)
     if path != list(range(len(path))):
-        engine.keep(sequence.id, sequence.read, [sequence.read + index for index in path])
+        engine.keep(sequence.id, sequence.num_computed, [sequence.num_computed + index for index in path])
     elif len(path) < len(work.draft.tokens):
-        engine.cut(sequence.id, sequence.read + len(path))
-    sequence.read += len(path)
+        engine.cut(sequence.id, sequence.num_computed + len(path))
+    sequence.num_computed += len(path)

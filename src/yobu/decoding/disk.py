@@ -9,7 +9,7 @@ from pathlib import Path
 
 from yobu import storage
 from yobu.decoding.prefixes import PrefixCache, common_length
-from yobu.decoding.sequence import Sequence
+from yobu.decoding.sequence import SequenceState
 from yobu.engines.engine import Engine
 from yobu.errors import YobuError
 from yobu.generator import Job
@@ -27,7 +27,7 @@ class DiskCache:
         self._folder = storage.cache_folder("prefixes")
         self._recent: dict[str, tuple[Job, bool]] = {}  # by key, latest last: a job, and whether it was not the first
 
-    def restore(self, sequence: Sequence, running: list[Sequence]) -> None:
+    def restore(self, sequence: SequenceState, running: list[SequenceState]) -> None:
         """Load the sequence's toolset if it is on disk and not in memory."""
         job = sequence.job
         if not _LEAST_TOKENS <= job.shared < len(job.prompt):
@@ -36,7 +36,7 @@ class DiskCache:
         self._recent[key] = (job, self._recent.pop(key, None) is not None)
         if len(self._recent) > _REMEMBERED:
             del self._recent[next(iter(self._recent))]
-        path = self._find(key) if sequence.read + _LEAST_TOKENS <= job.shared else None
+        path = self._find(key) if sequence.num_computed + _LEAST_TOKENS <= job.shared else None
         if not path or not self._prefixes.make_room(job.shared, running):
             return
         try:
@@ -44,11 +44,11 @@ class DiskCache:
                 raise ValueError("damaged")
             self._prefixes.restart(sequence)
             self._engine.load(sequence.id, job.shared, path)
-            sequence.read = job.shared
+            sequence.num_computed = job.shared
         except (OSError, ValueError, YobuError):
             self._prefixes.restart(sequence)
         with suppress(OSError):
-            os.utime(path) if sequence.read else path.unlink()
+            os.utime(path) if sequence.num_computed else path.unlink()
 
     def flush(self, closing: bool) -> None:
         """Save the toolsets that were used twice, and on closing the latest too. Most seen once never return."""

@@ -10,7 +10,7 @@ from itertools import count
 import numpy as np
 from numpy.typing import NDArray
 
-from yobu.decoding.sequence import Sequence
+from yobu.decoding.sequence import SequenceState
 from yobu.engines.engine import Engine
 
 _IDLE_TOKENS = 6144  # beyond this, idle KV is kept only for the latest few sequences
@@ -38,44 +38,44 @@ class PrefixCache:
         self._runs: dict[int, list[tuple[int, int]]] = {}
         self._serials = count()
 
-    def attach(self, sequence: Sequence, running: list[Sequence]) -> None:
+    def attach(self, sequence: SequenceState, running: list[SequenceState]) -> None:
         """Give the sequence an id, and the longest prefix that any sequence of its scope has already read."""
         wanted = np.array(sequence.tokens[:-1])  # the last token is always read, for its logits
         held = {id_: idle.tokens for id_, idle in self.idle.items() if idle.scope == sequence.job.scope}
-        held |= {s.id: np.array(s.tokens[: s.read]) for s in running if s.job.scope == sequence.job.scope}
+        held |= {s.id: np.array(s.tokens[: s.num_computed]) for s in running if s.job.scope == sequence.job.scope}
         lengths = {id_: common_length(tokens, wanted) for id_, tokens in held.items()}
         usable = [id_ for id_ in held if self._engine.cuts_anywhere or lengths[id_] == len(held[id_])]
         source = max(reversed(usable), key=lengths.__getitem__, default=None)
         if source in self.idle:
             self.idle[source] = self.idle.pop(source)
-        sequence.id, sequence.read = self._fork(source, 0 if source is None else lengths[source], running)
+        sequence.id, sequence.num_computed = self._fork(source, 0 if source is None else lengths[source], running)
 
-    def checkpoint(self, sequence: Sequence, running: list[Sequence]) -> None:
+    def checkpoint(self, sequence: SequenceState, running: list[SequenceState]) -> None:
         """Keep a copy of the present state, for an engine that cannot come back to it by cutting."""
         if len(running) + 1 < self._engine.max_sequences:
-            id_, length = self._fork(sequence.id, sequence.read, running)
+            id_, length = self._fork(sequence.id, sequence.num_computed, running)
             self._rest(id_, Idle(sequence.job.scope, np.array(sequence.tokens[:length])))
 
-    def retire(self, sequence: Sequence) -> None:
-        self._rest(sequence.id, Idle(sequence.job.scope, np.array(sequence.tokens[: sequence.read])))
+    def retire(self, sequence: SequenceState) -> None:
+        self._rest(sequence.id, Idle(sequence.job.scope, np.array(sequence.tokens[: sequence.num_computed])))
         while len(self.idle) > _ALWAYS_KEPT and self._used([], self.idle) > _IDLE_TOKENS:
             self.free(next(iter(self.idle)))
 
-    def restart(self, sequence: Sequence) -> None:
+    def restart(self, sequence: SequenceState) -> None:
         """Forget what the sequence has read."""
         self._engine.cut(sequence.id, 0)
-        self._runs[sequence.id], sequence.read = [(next(self._serials), 0)], 0
+        self._runs[sequence.id], sequence.num_computed = [(next(self._serials), 0)], 0
 
     def free(self, id_: int) -> None:
         self.idle.pop(id_, None)
         del self._runs[id_]
         self._engine.cut(id_, 0)
 
-    def fits(self, tokens: int, running: list[Sequence]) -> bool:
+    def fits(self, tokens: int, running: list[SequenceState]) -> bool:
         """Whether `tokens` more would fit if all idle KV were evicted."""
         return self._used(running, {}) + tokens <= self._engine.capacity
 
-    def make_room(self, tokens: int, running: list[Sequence]) -> bool:
+    def make_room(self, tokens: int, running: list[SequenceState]) -> bool:
         """Evict idle KV until `tokens` more fit. False if even that is not enough."""
         while self._used(running, self.idle) + tokens > self._engine.capacity:
             if not self.idle:
@@ -83,7 +83,7 @@ class PrefixCache:
             self.free(next(iter(self.idle)))
         return True
 
-    def _fork(self, source: int | None, length: int, running: list[Sequence]) -> tuple[int, int]:
+    def _fork(self, source: int | None, length: int, running: list[SequenceState]) -> tuple[int, int]:
         if len(self._runs) == self._engine.max_sequences:
             self.free(next(iter(self.idle)))
         id_ = next(id_ for id_ in count() if id_ not in self._runs)
@@ -110,9 +110,9 @@ class PrefixCache:
         for other in [id_] if id_ in redundant or not len(new.tokens) else redundant:
             self.free(other)
 
-    def _used(self, running: list[Sequence], idle: dict[int, Idle]) -> int:
+    def _used(self, running: list[SequenceState], idle: dict[int, Idle]) -> int:
         """Tokens of KV in all, counting each shared run once."""
-        lengths = {id_: len(entry.tokens) for id_, entry in idle.items()} | {s.id: s.read for s in running}
+        lengths = {id_: len(entry.tokens) for id_, entry in idle.items()} | {s.id: s.num_computed for s in running}
         longest: dict[int, int] = {}
         for id_, end in lengths.items():
             for serial, start in reversed(self._runs[id_]):

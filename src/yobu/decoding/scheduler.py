@@ -15,7 +15,7 @@ from yobu.decoding.constraint import Constraint
 from yobu.decoding.cost import PassCost
 from yobu.decoding.disk import DiskCache
 from yobu.decoding.prefixes import PrefixCache, common_length
-from yobu.decoding.sequence import Sequence
+from yobu.decoding.sequence import SequenceState
 from yobu.engines.engine import Engine
 from yobu.errors import BusyError, GenerationError, RequestError, YobuError
 from yobu.generator import Job
@@ -29,8 +29,8 @@ class Scheduler:
     def __init__(self, engine: Engine, vocabulary: Vocabulary, *, disk_cache: bool = True, max_queue: int = 256):
         self.engine, self._vocabulary, self._max_queue = engine, vocabulary, max_queue
         self.context = engine.context
-        self._waiting: deque[Sequence] = deque()
-        self._running: list[Sequence] = []
+        self._waiting: deque[SequenceState] = deque()
+        self._running: list[SequenceState] = []
         self._prefixes = PrefixCache(engine)
         self._disk = DiskCache(engine, self._prefixes) if disk_cache and engine.identity else None
         self._cost = PassCost(engine.token_cost)
@@ -41,10 +41,10 @@ class Scheduler:
         self._thread.start()
         atexit.register(self.close)
 
-    def start(self, job: Job) -> Sequence:
+    def start(self, job: Job) -> SequenceState:
         if any(not 0 <= token < self._vocabulary.size for token, _ in job.sampling.logit_bias):
             raise RequestError(f"logit_bias names a token outside the vocabulary of {self._vocabulary.size}.")
-        sequence = Sequence(job, self._vocabulary, self.engine.takes_trees)
+        sequence = SequenceState(job, self._vocabulary, self.engine.takes_trees)
         with self._changed:
             if self._closed:
                 raise GenerationError("The model is closed.")
@@ -115,23 +115,23 @@ class Scheduler:
                 if self._disk:
                     self._disk.restore(sequence, self._running)
                 if sequence.cached is None:  # not one that comes back after being preempted
-                    sequence.cached = sequence.read
+                    sequence.cached = sequence.num_computed
                     grammar = sequence.job.grammar
                     sequence.begin(
                         Constraint(self._matcher(grammar).deep_copy(), self._vocabulary) if grammar else None
                     )
             self._retire()
 
-    def _must_wait(self, sequence: Sequence) -> bool:
+    def _must_wait(self, sequence: SequenceState) -> bool:
         """Whether the next pass is full, the KV would be, or another is about to read this one's prefix."""
         if not self._running:
             return False
-        unread = sum(len(other.tokens) - other.read for other in self._running)
+        unread = sum(len(other.tokens) - other.num_computed for other in self._running)
         if unread >= self.engine.max_batch:
             return True
         tokens = np.array(sequence.tokens)
         shared = {s: common_length(s.tokens, tokens) for s in self._running if s.job.scope == sequence.job.scope}
-        best = max((min(length, other.read) for other, length in shared.items()), default=0)
+        best = max((min(length, other.num_computed) for other, length in shared.items()), default=0)
         needed = len(tokens) - best * self.engine.shares_memory + unread + self.engine.max_batch
         return max(shared.values(), default=0) > best + _WORTH_SHARING or not self._prefixes.fits(needed, self._running)
 
@@ -145,7 +145,10 @@ class Scheduler:
             sequence = work.sequence
             with self._guard(sequence):
                 accept(work, logits, self.engine)
-                if not self.engine.cuts_anywhere and sequence.read in (sequence.job.shared, len(sequence.job.prompt)):
+                if not self.engine.cuts_anywhere and sequence.num_computed in (
+                    sequence.job.shared,
+                    len(sequence.job.prompt),
+                ):
                     self._prefixes.checkpoint(sequence, self._running)
 
     def _isolate(self, batch: list[Work], error: Exception) -> None:
@@ -155,7 +158,7 @@ class Scheduler:
             return
         for work in batch:
             if self.engine.cuts_anywhere:
-                self.engine.cut(work.sequence.id, work.sequence.read)
+                self.engine.cut(work.sequence.id, work.sequence.num_computed)
                 self._run([work])
             else:
                 self._fail(work.sequence, error)
@@ -175,13 +178,13 @@ class Scheduler:
             self._prefixes.retire(sequence)
 
     @contextmanager
-    def _guard(self, sequence: Sequence) -> Iterator[None]:
+    def _guard(self, sequence: SequenceState) -> Iterator[None]:
         try:
             yield
         except Exception as error:
             self._fail(sequence, error)
 
-    def _fail(self, sequence: Sequence, error: Exception) -> None:
+    def _fail(self, sequence: SequenceState, error: Exception) -> None:
         sequence.fail(error if isinstance(error, YobuError) else GenerationError(f"The engine failed: {error!r}"))
         if sequence in self._running:
             self._prefixes.restart(sequence)  # its KV cannot be trusted

@@ -19,14 +19,14 @@ from yobu.vocabulary import Vocabulary
 Finish: TypeAlias = Literal["stop", "length"]
 
 
-class Sequence:
+class SequenceState:
     """The reader calls `next` and `cancel`; everything else belongs to the scheduler's thread."""
 
     def __init__(self, job: Job, vocabulary: Vocabulary, branches: bool) -> None:
         self.job = job
         self.tokens = list(job.prompt)
         self.id = -1  # the engine's, once admitted
-        self.read = 0  # how many of `tokens` have KV
+        self.num_computed = 0  # how many of `tokens` have KV
         self.cached: int | None = None  # how many of those came from a cache
         self.finished = False
         self.pace = 2.0  # tokens gained in a recent pass

@@ -21,7 +21,7 @@ class Span:
     sequence: int  # an id not seen before starts an empty sequence
     position: int  # of the first token: always the sequence's present length
     tokens: Sequence[int]
-    wanted: Sequence[int]  # rising indices into `tokens` whose logits are needed
+    logit_indices: Sequence[int]  # rising indices into `tokens` whose logits are needed
     parents: Sequence[int] | None = None  # a tree: the index that each token follows, -1 for the sequence's end
 
 
@@ -40,7 +40,7 @@ class Engine(ABC):
 
     @abstractmethod
     def forward(self, batch: Sequence[Span]) -> Logits:
-        """Append each span to its sequence. Returns one row for each wanted index, in order."""
+        """Append each span to its sequence. Returns one row for each of the `logit_indices`, in order."""
 
     @abstractmethod
     def share(self, source: int, target: int, length: int) -> int:

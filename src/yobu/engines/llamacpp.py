@@ -12,10 +12,10 @@ import llama_cpp as ll
 import numpy as np
 import psutil
 
-from yobu.engines import gguf
 from yobu.engines.engine import Engine, Loaded, Logits, Span
 from yobu.engines.memory import fit_context, require_memory
 from yobu.errors import GenerationError, LoadError
+from yobu.sources import gguf
 
 
 def open_gguf(path: Path, *, context: int | None, threads: int | None, gpu_layers: int | None) -> Loaded:
@@ -85,7 +85,7 @@ class LlamaCppEngine(Engine):
                     raise GenerationError(f"llama.cpp refused token {token} of sequence {span.sequence}.")
                 ll.llama_batch_ext_set_pos(self._batch, count, (ll.llama_pos * 1)(position))
                 count += 1
-            rows += [count - len(span.tokens) + index for index in span.wanted]
+            rows += [count - len(span.tokens) + index for index in span.logit_indices]
         for row in rows:
             ll.llama_batch_ext_set_output_logits(self._batch, row, True)
         if status := ll.llama_process(self._context, ll.LLAMA_PROCESS_TYPE_DECODE, self._batch):

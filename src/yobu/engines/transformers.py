@@ -15,10 +15,10 @@ import torch
 import transformers
 from transformers.cache_utils import DummyLayer, DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
 
-from yobu.engines.checkpoint import read_config, read_settings
 from yobu.engines.engine import Engine, Logits, Span
 from yobu.engines.memory import DEFAULT_CONTEXT, available_memory, fit_context, require_memory
 from yobu.errors import GenerationError, LoadError
+from yobu.sources.folder import read_config, read_settings
 
 _DTYPES = {"float32": torch.float32, "float": torch.float32, "bfloat16": torch.bfloat16}
 _DTYPES |= {"float16": torch.float16, "half": torch.float16}
@@ -118,14 +118,14 @@ class TransformersEngine(Engine):
         if self._stepwise and span.position and len(span.tokens) > 1:
             return self.forward(
                 [
-                    Span(span.sequence, span.position + index, [token], [0] * (index in span.wanted))
+                    Span(span.sequence, span.position + index, [token], [0] * (index in span.logit_indices))
                     for index, token in enumerate(span.tokens)
                 ]
             )
         device, end = self._model.device, span.position + len(span.tokens)
         # A cache made without the configuration keeps what slides out of a window, so it can be cut anywhere.
         cache = self._caches.get(span.sequence, DynamicCache() if self.cuts_anywhere else None)
-        tail = len(span.tokens) - min(span.wanted, default=len(span.tokens) - 1)
+        tail = len(span.tokens) - min(span.logit_indices, default=len(span.tokens) - 1)
         optional = {"logits_to_keep": tail, "position_ids": torch.arange(span.position, end, device=device)[None]}
         output = self._model(
             input_ids=torch.tensor([list(span.tokens)], device=device),
@@ -134,7 +134,7 @@ class TransformersEngine(Engine):
             **{name: value for name, value in optional.items() if name in self._takes},
         )
         self._caches[span.sequence], self._lengths[span.sequence] = getattr(output, self._cache_name), end
-        rows = [index - len(span.tokens) for index in span.wanted]
+        rows = [index - len(span.tokens) for index in span.logit_indices]
         return np.asarray(output.logits[0, rows, : self._width].float().cpu())
 
     @torch.inference_mode()

@@ -7,11 +7,11 @@ from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
-from yobu.evaluation.runs import Result
+from yobu.evaluation.runs import CaseResult
 from yobu.evaluation.scoring import RIGHT
 
 
-def summarise(results: Sequence[Result]) -> dict[str, Any]:
+def summarise(results: Sequence[CaseResult]) -> dict[str, Any]:
     categories = dict.fromkeys(result.category for result in results)
     return {
         "all": _figures(results),
@@ -22,7 +22,7 @@ def summarise(results: Sequence[Result]) -> dict[str, Any]:
     }
 
 
-def compare(results: Sequence[Result], baseline: Sequence[Result]) -> dict[str, Any]:
+def compare(results: Sequence[CaseResult], baseline: Sequence[CaseResult]) -> dict[str, Any]:
     """Case by case, over those that both runs have."""
     before = {result.id: result.verdict for result in baseline}
     both = [result for result in results if result.id in before]
@@ -34,7 +34,7 @@ def compare(results: Sequence[Result], baseline: Sequence[Result]) -> dict[str, 
     return {"cases": len(both), "gained": gained, "lost": lost, "p_value": min(1.0, 2 * tail)}
 
 
-def confidence_auroc(results: Sequence[Result]) -> float | None:
+def confidence_auroc(results: Sequence[CaseResult]) -> float | None:
     """The chance that a right call is surer than a wrong one."""
     calls = [call for result in results for call in result.calls if call["confidence"] is not None]
     right, wrong = (sorted(call["confidence"] for call in calls if call["right"] == side) for side in (True, False))
@@ -45,7 +45,7 @@ def confidence_auroc(results: Sequence[Result]) -> float | None:
     )
 
 
-def _figures(results: Sequence[Result]) -> dict[str, Any]:
+def _figures(results: Sequence[CaseResult]) -> dict[str, Any]:
     count, right = len(results), sum(result.verdict == RIGHT for result in results)
     seconds = sorted(result.seconds for result in results)
     z = 1.96  # Wilson's interval, at 95%

@@ -18,7 +18,7 @@ VERSION = 1  # of the file's format
 
 
 @dataclass(frozen=True)
-class Result:
+class CaseResult:
     id: str
     category: str
     verdict: str
@@ -28,7 +28,7 @@ class Result:
     error: str | None = None
 
 
-def attempt(case: Case, target: Target) -> Result:
+def attempt(case: Case, target: Target) -> CaseResult:
     started = time.perf_counter()
     try:
         calls, error = target(case), None
@@ -37,16 +37,16 @@ def attempt(case: Case, target: Target) -> Result:
     return judge(case, calls, time.perf_counter() - started, error)
 
 
-def judge(case: Case, calls: Sequence[Call], seconds: float, error: str | None = None) -> Result:
+def judge(case: Case, calls: Sequence[Call], seconds: float, error: str | None = None) -> CaseResult:
     made = [
         {"name": call.name, "arguments": call.arguments, "confidence": call.confidence, "right": is_wanted(case, call)}
         for call in calls
     ]
     invalid = sum(not is_valid(case, call) for call in calls)
-    return Result(case.id, case.category, "error" if error else verdict(case, calls), invalid, seconds, made, error)
+    return CaseResult(case.id, case.category, "error" if error else verdict(case, calls), invalid, seconds, made, error)
 
 
-def run(cases: Sequence[Case], target: Target, label: str, path: Path) -> Iterator[Result]:
+def run(cases: Sequence[Case], target: Target, label: str, path: Path) -> Iterator[CaseResult]:
     """Each case's result. `label` names the target and its settings; replies that it already gave are only rescored."""
     earlier = {(row["id"], row["asked"]): row for row in _earlier_rows(path, label)}
     with path.open("a", encoding="utf-8") as file:
@@ -71,15 +71,17 @@ def run(cases: Sequence[Case], target: Target, label: str, path: Path) -> Iterat
             yield result
 
 
-def read_results(path: Path) -> list[Result]:
+def read_results(path: Path) -> list[CaseResult]:
     """The latest result of each case."""
-    return list({row["id"]: Result(**{key: row[key] for key in Result.__match_args__}) for row in _rows(path)}.values())
+    return list(
+        {row["id"]: CaseResult(**{key: row[key] for key in CaseResult.__match_args__}) for row in _rows(path)}.values()
+    )
 
 
 def _rows(path: Path) -> list[dict[str, Any]]:
     rows = [row for _, row in read_rows(path)]
     if not all(
-        row.get("version") == VERSION and row.keys() >= {"target", "asked", *Result.__match_args__} for row in rows
+        row.get("version") == VERSION and row.keys() >= {"target", "asked", *CaseResult.__match_args__} for row in rows
     ):
         raise RequestError(f"{path} is not a file of results that this version of yobu can read.")
     return rows

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Sequence
 
 from yobu.evaluation.cases import Case, Expected
-from yobu.formats.validation import problems
 from yobu.messages import Call
+from yobu.schema.validation import problems
 
 RIGHT = "right"
 

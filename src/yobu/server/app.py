@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from yobu.model import Model
 from yobu.server import playground, wire
-from yobu.server.exchange import Json, Protocol, Site
+from yobu.server.exchange import Json, Site, WireProtocol
 from yobu.server.failure import Failure
 from yobu.server.guards import Guard
 from yobu.server.monitor import Metrics, Monitor
@@ -22,7 +22,7 @@ from yobu.server.protocols import anthropic, chat, completions, ollama, response
 from yobu.server.relay import SKIPPED_HEADER, Handler
 from yobu.server.settings import Settings
 
-PROTOCOLS: list[Protocol] = [
+PROTOCOLS: list[WireProtocol] = [
     module.PROTOCOL for module in (chat, completions, responses, anthropic, ollama, tgi, playground)
 ]
 
@@ -74,7 +74,7 @@ def _refuse(failure: Failure, scope: Scope) -> Response:
     return wire.error_response(failure, _protocol_of(scope["path"]))
 
 
-def _protocol_of(path: str) -> Protocol:
+def _protocol_of(path: str) -> WireProtocol:
     for protocol in PROTOCOLS:
         if any(path == endpoint.path for endpoint in protocol.endpoints) or (
             protocol.prefix and path.startswith(protocol.prefix)

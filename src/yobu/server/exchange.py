@@ -86,7 +86,7 @@ class Endpoint:
 
 
 @dataclass(frozen=True)
-class Protocol:
+class WireProtocol:
     endpoints: Sequence[Endpoint]
     error: Callable[[Failure], tuple[int, Json]]  # the status and the body
     prefix: str | None = None  # unknown paths under this get errors of this shape, too

@@ -15,7 +15,7 @@ from starlette.types import Receive, Scope, Send
 
 from yobu.events import Done
 from yobu.server import wire
-from yobu.server.exchange import Endpoint, Exchange, Frame, Protocol, Site, Visit
+from yobu.server.exchange import Endpoint, Exchange, Frame, Site, Visit, WireProtocol
 from yobu.server.failure import Failure, as_failure
 from yobu.server.monitor import Tally
 
@@ -28,7 +28,7 @@ class Handler:
     """An endpoint as an ASGI application."""
 
     site: Site
-    protocol: Protocol
+    protocol: WireProtocol
     endpoint: Endpoint
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -64,7 +64,7 @@ class Relay:
 
     exchange: Exchange
     visit: Visit
-    protocol: Protocol
+    protocol: WireProtocol
     scope: Scope
     receive: Receive
     send: Send

@@ -11,7 +11,7 @@ from starlette.responses import Response
 
 from yobu import limits
 from yobu.errors import LimitError, RequestError
-from yobu.server.exchange import Frame, Protocol
+from yobu.server.exchange import Frame, WireProtocol
 from yobu.server.failure import Failure
 
 # Legal inside JSON strings, but clients that read with `str.splitlines` would end a frame there.
@@ -70,6 +70,6 @@ def json_response(value: Any, status: int = 200, headers: dict[str, str] | None 
     return Response(dump(value), status, headers, "application/json")
 
 
-def error_response(failure: Failure, protocol: Protocol) -> Response:
+def error_response(failure: Failure, protocol: WireProtocol) -> Response:
     status, body = protocol.error(failure)
     return json_response(body, status, failure.headers)

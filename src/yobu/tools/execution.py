@@ -12,11 +12,11 @@ from typing import Any
 
 from yobu import bridge
 from yobu.errors import ToolError
-from yobu.formats.validation import problems
 from yobu.messages import Call
+from yobu.schema.validation import problems
 from yobu.tools.functions import Tool
 from yobu.tools.results import jsonable
-from yobu.tools.shapes import explain
+from yobu.tools.types import explain
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from pydantic import BaseModel
 
 from yobu.errors import RequestError
 from yobu.tools.functions import Tool, read_tools
-from yobu.tools.shapes import explain
+from yobu.tools.types import explain
 
 _SCHEMA_KEYWORDS = {"type", "properties", "items", "enum", "const", "anyOf", "oneOf", "allOf", "$ref", "$schema"}
 

@@ -7,8 +7,8 @@ from typing import Any, TypeAlias
 
 from yobu.errors import RequestError
 from yobu.request import ToolSpec
-from yobu.tools.shapes import shape_of
 from yobu.tools.signatures import Signature
+from yobu.tools.types import typed_schema
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,8 @@ def _read(source: ToolSource) -> Tool:
     if not isinstance(source, type):
         signature = Signature(source)
         return Tool(ToolSpec(signature.name, signature.description, signature.schema), signature.call)
-    shape = shape_of(source)
-    if shape.schema.get("type") != "object":
+    typed = typed_schema(source)
+    if typed.schema.get("type") != "object":
         raise RequestError(f"{source.__name__} cannot be a tool: it has no named fields to be the arguments.")
-    description = shape.schema.pop("description", "")
-    return Tool(ToolSpec(source.__name__, description, shape.schema), lambda values: shape.read(json.dumps(values)))
+    description = typed.schema.pop("description", "")
+    return Tool(ToolSpec(source.__name__, description, typed.schema), lambda values: typed.read(json.dumps(values)))

@@ -18,7 +18,7 @@ from yobu.errors import RequestError, ToolError
 from yobu.request import ToolSpec
 from yobu.tools.functions import Tool, tool
 from yobu.tools.mcp_config import ServerConfig, read_config
-from yobu.tools.shapes import explain
+from yobu.tools.types import explain
 
 if TYPE_CHECKING:
     from mcp import Client

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, AliasChoices, BaseModel, ConfigDict, Field,
 
 from yobu.errors import RequestError
 from yobu.tools.files import read_json
-from yobu.tools.shapes import explain
+from yobu.tools.types import explain
 
 
 def _expand(text: str) -> str:

@@ -17,7 +17,7 @@ from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, create_model
 from pydantic.fields import FieldInfo
 
 from yobu.errors import RequestError
-from yobu.tools.shapes import Shape, admit_typed_dicts, shape_of
+from yobu.tools.types import TypedSchema, admit_typed_dicts, typed_schema
 
 _Number = Annotated[int | float, WithJsonSchema({"type": "number"})]
 
@@ -41,14 +41,14 @@ class Signature:
         docstring = docstring_parser.parse(inspect.getdoc(self._source) or "")
         self.description = (docstring.description or "").strip()
         self._notes = {each.arg_name.lstrip("*"): each.description for each in docstring.params}
-        self._shape = self._build_shape()
-        self.schema = self._shape.schema
+        self._typed = self._build_schema()
+        self.schema = self._typed.schema
         for name, note in self._notes.items():
             if note and name in self.schema["properties"]:
                 self.schema["properties"][name]["description"] = " ".join(note.split())
 
     def call(self, arguments: dict[str, Any]) -> Any:
-        values = self._shape.read(json.dumps(arguments))
+        values = self._typed.read(json.dumps(arguments))
         bound = self._signature.bind_partial()
         for parameter in self._parameters:
             if parameter.name in arguments or isinstance(parameter.default, FieldInfo):
@@ -56,13 +56,13 @@ class Signature:
         bound.apply_defaults()  # the function's own objects, where Pydantic would hand it copies
         return self._function(*bound.args, **bound.kwargs)
 
-    def _build_shape(self) -> Shape:
+    def _build_schema(self) -> TypedSchema:
         try:
-            return self._shape_of(self._parameters)
+            return self._typed_schema(self._parameters)
         except Exception:
             for parameter in self._parameters:
                 try:
-                    self._shape_of([parameter])
+                    self._typed_schema([parameter])
                 except Exception as error:
                     reason = error if isinstance(error, NameError) else "it has no JSON form"
                     raise RequestError(
@@ -71,9 +71,9 @@ class Signature:
                     ) from error
             raise
 
-    def _shape_of(self, parameters: list[Parameter]) -> Shape:
+    def _typed_schema(self, parameters: list[Parameter]) -> TypedSchema:
         fields: dict[str, Any] = {_field_name(parameter): self._field(parameter) for parameter in parameters}
-        return shape_of(create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields))
+        return typed_schema(create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields))
 
     def _field(self, parameter: Parameter) -> tuple[Any, Any]:
         kind = _loose_type(parameter.default) if parameter.annotation is parameter.empty else self._resolve(parameter)

@@ -4,8 +4,8 @@ from collections.abc import AsyncGenerator
 
 from yobu import bridge
 from yobu.events import Done, Event, Start
-from yobu.formats import Format
-from yobu.generator import Generator
+from yobu.format import Format
+from yobu.generator import TokenGenerator
 from yobu.request import Request
 from yobu.turn.planning import Plan, plan
 from yobu.turn.reader import Reader
@@ -13,7 +13,7 @@ from yobu.turn.reader import Reader
 __all__ = ["Plan", "plan", "take_turn"]
 
 
-async def take_turn(request: Request, format: Format, generator: Generator) -> AsyncGenerator[Event, None]:
+async def take_turn(request: Request, format: Format, generator: TokenGenerator) -> AsyncGenerator[Event, None]:
     """The way of every request: prompt and grammar, generation, parsing and validation, events."""
     first = await bridge.offload(plan, request, format, generator.context)
     reader = Reader(first, format, generator.context)

@@ -5,8 +5,8 @@ import math
 from dataclasses import replace
 
 from yobu.events import ArgumentDelta, CallEnd, CallStart, Event
-from yobu.formats.validation import problems
 from yobu.messages import Call
+from yobu.schema.validation import problems
 from yobu.turn.planning import Plan
 from yobu.turn.steering import Trial
 

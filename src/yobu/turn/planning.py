@@ -6,10 +6,12 @@ from functools import partial
 
 from yobu import limits
 from yobu.errors import ContextOverflowError, RequestError
-from yobu.formats import Format, Grammar, Prompt
-from yobu.formats.preamble import with_cues
-from yobu.formats.stages import Stages
+from yobu.format import Format
 from yobu.generator import Job
+from yobu.grammar.turn import Grammar
+from yobu.prompt.preamble import with_cues
+from yobu.prompt.prompter import Prompt
+from yobu.remote.stages import Stages
 from yobu.request import Request, ToolSpec
 from yobu.turn.guessing import guesser
 from yobu.turn.search import select_tools

@@ -7,12 +7,13 @@ from dataclasses import replace
 
 from yobu.errors import ContextOverflowError, GenerationError
 from yobu.events import ArgumentDelta, CallEnd, CallStart, Event, Finish, Reasoning, Reply, Text, Token, Tokens, Usage
-from yobu.formats import Format, Prompt
-from yobu.formats.preamble import question_for
-from yobu.formats.validation import problems
+from yobu.format import Format
 from yobu.generator import Chunk
 from yobu.messages import Message
+from yobu.prompt.preamble import question_for
+from yobu.prompt.prompter import Prompt
 from yobu.request import Request
+from yobu.schema.validation import problems
 from yobu.turn.calls import CallGate
 from yobu.turn.planning import Plan, plan_from, prompt_for
 from yobu.turn.steering import Trial, on_trial

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from yobu.engines.engine import Engine
 from yobu.engines.memory import available_memory, require_memory
-from yobu.engines.onnx.shape import Shape, UnsupportedError
+from yobu.engines.onnx.architecture import Architecture, UnsupportedError
 from yobu.engines.onnx.store import converted, weight_files
 from yobu.errors import LoadError
 
@@ -15,7 +15,7 @@ _SPARE_TOKENS = 4096  # of KV beyond one whole context, for drafts and other req
 def unsupported(folder: Path) -> str | None:
     """Why this engine cannot run the checkpoint, or None if it can."""
     try:
-        Shape.read(folder)
+        Architecture.read(folder)
     except UnsupportedError as error:
         return str(error)
     return None if weight_files(folder) else "it has no model.safetensors"
@@ -27,19 +27,19 @@ def open_model(
     from yobu.engines.onnx.engine import OnnxEngine
 
     try:
-        shape = Shape.read(folder)
-        if context and context > shape.context:
-            raise LoadError(f"A context of {context} tokens was asked for, but this model's is {shape.context}.")
-        entry = converted(folder, shape, weight_range(), progress)
+        architecture = Architecture.read(folder)
+        if context and context > architecture.context:
+            raise LoadError(f"A context of {context} tokens was asked for, but this model's is {architecture.context}.")
+        entry = converted(folder, architecture, weight_range(), progress)
     except UnsupportedError as error:
         raise LoadError(f"The onnx engine cannot run this model: {error}.") from None
     weights = (entry / "weights").stat().st_size
-    least = context or min(_LEAST_CONTEXT, shape.context)
-    require_memory(weights + least * shape.kv_bytes_per_token, f"This model with a context of {least} tokens")
-    affordable = max(least, (available_memory() - weights) // 2 // shape.kv_bytes_per_token)
-    context = context or min(shape.context, affordable)
+    least = context or min(_LEAST_CONTEXT, architecture.context)
+    require_memory(weights + least * architecture.kv_bytes_per_token, f"This model with a context of {least} tokens")
+    affordable = max(least, (available_memory() - weights) // 2 // architecture.kv_bytes_per_token)
+    context = context or min(architecture.context, affordable)
     capacity = max(context + OnnxEngine.max_batch, min(context + _SPARE_TOKENS, affordable))
-    return OnnxEngine(entry, shape, context, capacity, threads)
+    return OnnxEngine(entry, architecture, context, capacity, threads)
 
 
 def weight_range() -> int:

@@ -12,7 +12,7 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from yobu.engines.onnx.shape import Shape
+from yobu.engines.onnx.architecture import Architecture
 from yobu.errors import GenerationError
 
 Indices: TypeAlias = NDArray[np.intp]
@@ -23,10 +23,12 @@ FIRST = 1
 
 
 class Cells:
-    def __init__(self, shape: Shape, size: int) -> None:
+    def __init__(self, architecture: Architecture, size: int) -> None:
         # Anonymous pages cost memory only once touched. NumPy's own would be huge pages, which a few tokens all touch.
-        pages = mmap.mmap(-1, size * shape.kv_bytes_per_token, access=mmap.ACCESS_COPY)
-        self.buffer = np.frombuffer(pages, np.float32).reshape(2 * shape.layers, shape.kv_heads, size, shape.head_size)
+        pages = mmap.mmap(-1, size * architecture.kv_bytes_per_token, access=mmap.ACCESS_COPY)
+        self.buffer = np.frombuffer(pages, np.float32).reshape(
+            2 * architecture.layers, architecture.kv_heads, size, architecture.head_size
+        )
         self.size = size
         self.of: dict[int, Indices] = {}  # each sequence's cells, in the order of its tokens
 

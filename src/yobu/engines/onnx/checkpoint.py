@@ -6,8 +6,8 @@ import ml_dtypes  # noqa: F401 - teaches NumPy bfloat16
 import numpy as np
 from safetensors import SafetensorError, safe_open
 
+from yobu.engines.onnx.architecture import UnsupportedError
 from yobu.engines.onnx.rotation import Floats
-from yobu.engines.onnx.shape import UnsupportedError
 from yobu.errors import LoadError
 
 

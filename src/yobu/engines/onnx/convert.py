@@ -10,10 +10,10 @@ from pathlib import Path
 
 import numpy as np
 
+from yobu.engines.onnx.architecture import Architecture, UnsupportedError
 from yobu.engines.onnx.checkpoint import Checkpoint
 from yobu.engines.onnx.graph import Graph
 from yobu.engines.onnx.rotation import Floats, rotate, rotate_blocks, spreading_matrix
-from yobu.engines.onnx.shape import Shape, UnsupportedError
 
 _VOCABULARY_ROWS = 8192  # converted at a time, to keep memory small
 _ZERO = np.array(128, np.uint8)
@@ -22,81 +22,101 @@ Quantised = tuple[str, str]  # uint8 activations, and one scale for each token
 
 
 def convert(
-    shape: Shape, files: list[Path], target: Path, weight_range: int, track: Callable[[range], Iterable[int]]
+    architecture: Architecture,
+    files: list[Path],
+    target: Path,
+    weight_range: int,
+    track: Callable[[range], Iterable[int]],
 ) -> None:
     checkpoint = Checkpoint(files)
     with (target / "weights").open("wb") as weights:
-        for stage in track(range(len(shape.stages))):
+        for stage in track(range(len(architecture.stages))):
             graph = Graph(weights, "weights")
-            builder = _Builder(graph, shape, checkpoint, weight_range)
+            builder = _Builder(graph, architecture, checkpoint, weight_range)
             stream = graph.input("input", np.float32)
-            for layer in shape.stages[stage]:
+            for layer in architecture.stages[stage]:
                 stream = builder.feed_forward(builder.attention(stream, layer), layer)
-            result = builder.head(stream) if layer == shape.layers - 1 else stream
+            result = builder.head(stream) if layer == architecture.layers - 1 else stream
             graph.output(result)
             (target / f"stage{stage}.onnx").write_bytes(graph.model().SerializeToString())
     with (target / "embeddings").open("wb") as embeddings:
-        for rows in _vocabulary_slices(shape):
+        for rows in _vocabulary_slices(architecture):
             embeddings.write(rotate(checkpoint.read("model.embed_tokens.weight", rows)).astype(np.float16).data)
     if unread := checkpoint.unread - {"lm_head.weight"}:
         raise UnsupportedError(f"its weights have a tensor {min(unread)}")
 
 
-def _vocabulary_slices(shape: Shape) -> list[slice]:
-    starts = range(0, shape.vocabulary, _VOCABULARY_ROWS)
-    return [slice(start, min(start + _VOCABULARY_ROWS, shape.vocabulary)) for start in starts]
+def _vocabulary_slices(architecture: Architecture) -> list[slice]:
+    starts = range(0, architecture.vocabulary, _VOCABULARY_ROWS)
+    return [slice(start, min(start + _VOCABULARY_ROWS, architecture.vocabulary)) for start in starts]
 
 
 class _Builder:
-    def __init__(self, graph: Graph, shape: Shape, checkpoint: Checkpoint, weight_range: int) -> None:
-        self.graph, self.shape, self.checkpoint, self.weight_range = graph, shape, checkpoint, weight_range
-        self.ones = graph.constant(np.ones(shape.width, np.float32))
+    def __init__(self, graph: Graph, architecture: Architecture, checkpoint: Checkpoint, weight_range: int) -> None:
+        self.graph, self.architecture, self.checkpoint, self.weight_range = (
+            graph,
+            architecture,
+            checkpoint,
+            weight_range,
+        )
+        self.ones = graph.constant(np.ones(architecture.width, np.float32))
         inputs = {"last_cell": np.int32, "cells": np.int32, "cos": np.float32, "sin": np.float32}
-        for name, dtype in (inputs | {"positions": np.int64, "hidden": np.float32, "wanted": np.int64}).items():
+        for name, dtype in (
+            inputs | {"positions": np.int64, "attention_mask": np.float32, "logit_indices": np.int64}
+        ).items():
             graph.input(name, dtype)
 
     def attention(self, stream: str, layer: int) -> str:
-        graph, shape, read = self.graph, self.shape, self.checkpoint.read
+        graph, architecture, read = self.graph, self.architecture, self.checkpoint.read
         name = f"model.layers.{layer}.self_attn"
         gain = read(f"model.layers.{layer}.input_layernorm.weight")
         query, key, value = (rotate(read(f"{name}.{part}_proj.weight") * gain) for part in "qkv")
         # Each head's values are rotated too, and the output projection turns them back.
-        weight = np.concatenate([query, key, rotate_blocks(value.T, shape.head_size).T])
+        weight = np.concatenate([query, key, rotate_blocks(value.T, architecture.head_size).T])
         packed = self.linear(self.normalise(stream), [weight])
         if f"{name}.q_proj.bias" in self.checkpoint:
             query, key, value = (read(f"{name}.{part}_proj.bias") for part in "qkv")
-            packed = graph.node("Add", packed, np.concatenate([query, key, rotate_blocks(value, shape.head_size)]))
+            packed = graph.node(
+                "Add", packed, np.concatenate([query, key, rotate_blocks(value, architecture.head_size)])
+            )
         if f"{name}.q_norm.weight" in self.checkpoint:
             packed = self.normalise_heads(packed, name)
 
         past = [graph.input(f"past{2 * layer + part}", np.float32) for part in range(2)]
         present = [graph.output(f"present{2 * layer + part}") for part in range(2)]
-        rotary = shape.rotary_layers[layer]
+        rotary = architecture.rotary_layers[layer]
         attended = graph.node(
             "com.microsoft.GroupQueryAttention",
             graph.reshape(packed, 1, -1, len(weight)),
             *("", "", *past, "last_cell", "cells"),
             *(("cos", "sin", "positions") if rotary else ("", "", "")),
-            "hidden",
+            "attention_mask",
             outputs=[f"attended{layer}", *present],
-            num_heads=shape.heads,
-            kv_num_heads=shape.kv_heads,
-            scale=shape.attention_scale,
+            num_heads=architecture.heads,
+            kv_num_heads=architecture.kv_heads,
+            scale=architecture.attention_scale,
             do_rotary=int(rotary),
         )
-        attended = graph.reshape(attended, -1, shape.heads * shape.head_size)
-        if layer == shape.layers - 1:  # every token's KV is written; only rows whose logits are read need go on
-            attended, stream = graph.node("Gather", attended, "wanted"), graph.node("Gather", stream, "wanted")
-        return self.add_to_stream(stream, attended, f"{name}.o_proj", shape.head_size)
+        attended = graph.reshape(attended, -1, architecture.heads * architecture.head_size)
+        if layer == architecture.layers - 1:  # every token's KV is written; only rows whose logits are read need go on
+            attended, stream = (
+                graph.node("Gather", attended, "logit_indices"),
+                graph.node("Gather", stream, "logit_indices"),
+            )
+        return self.add_to_stream(stream, attended, f"{name}.o_proj", architecture.head_size)
 
     def normalise_heads(self, packed: str, name: str) -> str:
         """Qwen3 normalises each head's query and key."""
-        graph, shape = self.graph, self.shape
+        graph, architecture = self.graph, self.architecture
         parts = [f"{name}.{part}" for part in "qkv"]
-        counts = np.array([shape.heads, shape.kv_heads, shape.kv_heads], np.int64)
-        graph.node("Split", graph.reshape(packed, -1, counts.sum(), shape.head_size), counts, outputs=parts, axis=1)
+        counts = np.array([architecture.heads, architecture.kv_heads, architecture.kv_heads], np.int64)
+        graph.node(
+            "Split", graph.reshape(packed, -1, counts.sum(), architecture.head_size), counts, outputs=parts, axis=1
+        )
         normalised = [
-            graph.node("RMSNormalization", part, self.checkpoint.read(f"{part}_norm.weight"), epsilon=shape.epsilon)
+            graph.node(
+                "RMSNormalization", part, self.checkpoint.read(f"{part}_norm.weight"), epsilon=architecture.epsilon
+            )
             for part in parts[:2]
         ]
         return graph.node("Concat", *normalised, parts[2], axis=1)
@@ -116,16 +136,16 @@ class _Builder:
         return self.add_to_stream(stream, graph.reshape(inner, -1, len(weight)), f"{name}.down_proj", block)
 
     def head(self, stream: str) -> str:
-        name = "model.embed_tokens.weight" if self.shape.tied else "lm_head.weight"
-        gain = self.checkpoint.read("model.norm.weight") * np.float32(self.shape.logit_scale)
-        blocks = (rotate(self.checkpoint.read(name, rows) * gain) for rows in _vocabulary_slices(self.shape))
+        name = "model.embed_tokens.weight" if self.architecture.tied else "lm_head.weight"
+        gain = self.checkpoint.read("model.norm.weight") * np.float32(self.architecture.logit_scale)
+        blocks = (rotate(self.checkpoint.read(name, rows) * gain) for rows in _vocabulary_slices(self.architecture))
         return self.linear(self.normalise(stream), blocks)
 
     def add_to_stream(self, stream: str, inputs: str, name: str, block: int) -> str:
         """Project inputs that were rotated in blocks, and add them to the rotated stream."""
 
         def into_stream(values: Floats) -> Floats:
-            return rotate(values) * np.float32(self.shape.residual_scale)
+            return rotate(values) * np.float32(self.architecture.residual_scale)
 
         weight = into_stream(rotate_blocks(self.checkpoint.read(f"{name}.weight"), block).T).T
         projected = self.add_bias(self.linear(self.quantise(inputs), [weight]), name, into_stream)
@@ -137,7 +157,7 @@ class _Builder:
         return self.graph.node("Add", value, adapt(self.checkpoint.read(f"{name}.bias")))
 
     def normalise(self, stream: str) -> Quantised:
-        return self.quantise(self.graph.node("RMSNormalization", stream, self.ones, epsilon=self.shape.epsilon))
+        return self.quantise(self.graph.node("RMSNormalization", stream, self.ones, epsilon=self.architecture.epsilon))
 
     def quantise(self, values: str) -> Quantised:
         """Scale each token by itself: with one scale for the pass, one request would change another's result."""

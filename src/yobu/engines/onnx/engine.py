@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from yobu.engines.engine import Engine, Logits, Span
+from yobu.engines.onnx.architecture import Architecture
 from yobu.engines.onnx.cells import FIRST, NO_CELLS, Cells
-from yobu.engines.onnx.shape import Shape
 from yobu.engines.onnx.stage import Stage
 
-_HIDDEN = np.float32(-1e30)  # finite, or a tile of attention with nothing visible would give NaN
+_MASKED = np.float32(-1e30)  # finite, or a tile of attention with nothing visible would give NaN
 
 
 class OnnxEngine(Engine):
@@ -21,17 +21,21 @@ class OnnxEngine(Engine):
     takes_trees = True
     token_cost = 0.06
 
-    def __init__(self, folder: Path, shape: Shape, context: int, capacity: int, threads: int | None) -> None:
+    def __init__(
+        self, folder: Path, architecture: Architecture, context: int, capacity: int, threads: int | None
+    ) -> None:
         self.context, self.capacity = context, capacity
         self.identity = f"onnx {folder.name}"
-        self._embedding_scale = np.float32(shape.embedding_scale)
-        self._embeddings = np.memmap(folder / "embeddings", np.float16, "r", shape=(shape.vocabulary, shape.width))
-        self._cells = Cells(shape, FIRST + capacity)
-        angles = shape.rotary_angles(self._cells.size)
+        self._embedding_scale = np.float32(architecture.embedding_scale)
+        self._embeddings = np.memmap(
+            folder / "embeddings", np.float16, "r", shape=(architecture.vocabulary, architecture.width)
+        )
+        self._cells = Cells(architecture, FIRST + capacity)
+        angles = architecture.rotary_angles(self._cells.size)
         self._rotary = {"cos": np.cos(angles).astype(np.float32), "sin": np.sin(angles).astype(np.float32)}
         self._stages = [
             Stage(folder / f"stage{index}.onnx", layers, self._cells.buffer, threads)
-            for index, layers in enumerate(shape.stages)
+            for index, layers in enumerate(architecture.stages)
         ]
 
     def forward(self, batch: Sequence[Span]) -> Logits:
@@ -39,26 +43,26 @@ class OnnxEngine(Engine):
         tokens = [token for span in batch for token in span.tokens]
         top = cells.arrange([span.sequence for span in batch], len(tokens))
         total = top + len(tokens)
-        hidden = np.full((len(tokens), total), _HIDDEN)
+        attention_mask = np.full((len(tokens), total), _MASKED)
         positions = np.empty(len(tokens), np.int64)
-        wanted: list[int] = []
+        logit_indices: list[int] = []
         grown = {}
         row = 0
         for span in batch:
             end, past = row + len(span.tokens), cells.of.get(span.sequence, NO_CELLS)
             sees = _ancestry(span)
-            hidden[row:end, past] = 0
-            hidden[row:end, top + row : top + end][sees] = 0
+            attention_mask[row:end, past] = 0
+            attention_mask[row:end, top + row : top + end][sees] = 0
             positions[row:end] = span.position + sees.sum(axis=1) - 1
-            wanted += [row + index for index in span.wanted]
+            logit_indices += [row + index for index in span.logit_indices]
             grown[span.sequence] = np.concatenate([past, np.arange(top + row, top + end)])
             row = end
         inputs: dict[str, np.ndarray] = {
             "last_cell": np.array([total - 1], np.int32),
             "cells": np.array(total, np.int32),
             "positions": positions[None],
-            "hidden": hidden[None, None],
-            "wanted": np.array(wanted, np.int64),
+            "attention_mask": attention_mask[None, None],
+            "logit_indices": np.array(logit_indices, np.int64),
         }
         values = np.asarray(self._embeddings[tokens], np.float32) * self._embedding_scale
         for stage in self._stages:

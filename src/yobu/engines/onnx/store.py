@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from yobu import storage
-from yobu.engines.onnx.shape import Shape
+from yobu.engines.onnx.architecture import Architecture
 from yobu.errors import LoadError
 
-_LAYOUT = 2  # raise it whenever the converter's output changes
+_LAYOUT = 3  # raise it whenever the converter's output changes
 
 
 def weight_files(folder: Path) -> list[Path]:
@@ -24,13 +24,13 @@ def weight_files(folder: Path) -> list[Path]:
         raise LoadError(f"Cannot read {index}: {error!r}") from error
 
 
-def converted(folder: Path, shape: Shape, weight_range: int, progress: bool) -> Path:
+def converted(folder: Path, architecture: Architecture, weight_range: int, progress: bool) -> Path:
     """The folder that holds this checkpoint's graph, converting it first if need be."""
     files = weight_files(folder)
     try:
         stamps = [(stat.st_size, stat.st_mtime_ns) for stat in map(Path.stat, files)]
         source = _digest(folder.resolve())
-        entry = storage.cache_folder("models") / f"{source}-{_digest((_LAYOUT, shape, weight_range, stamps))}"
+        entry = storage.cache_folder("models") / f"{source}-{_digest((_LAYOUT, architecture, weight_range, stamps))}"
         if not _is_whole(entry):
             from filelock import FileLock
 
@@ -39,19 +39,19 @@ def converted(folder: Path, shape: Shape, weight_range: int, progress: bool) -> 
                 if not _is_whole(entry):  # another process may have built it while this one waited
                     for stale in entry.parent.glob(f"{source}-*"):
                         shutil.rmtree(stale, ignore_errors=True)
-                    _build(entry, shape, files, weight_range, progress)
+                    _build(entry, architecture, files, weight_range, progress)
     except OSError as error:
         raise LoadError(f"Cannot convert the model: {error}. YOBU_CACHE chooses where it is kept.") from error
     return entry
 
 
-def _build(entry: Path, shape: Shape, files: list[Path], weight_range: int, progress: bool) -> None:
+def _build(entry: Path, architecture: Architecture, files: list[Path], weight_range: int, progress: bool) -> None:
     from yobu.engines.onnx.convert import convert
 
     partial = entry.with_suffix(".partial")
     partial.mkdir()
     try:
-        convert(shape, files, partial, weight_range, _tracker(progress))
+        convert(architecture, files, partial, weight_range, _tracker(progress))
         (partial / "checksums").write_text(_checksums(partial))
         os.replace(partial, entry)
     finally:

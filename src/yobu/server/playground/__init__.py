@@ -11,7 +11,7 @@ from importlib.resources import files
 from starlette.responses import HTMLResponse, Response
 
 from yobu.events import Done, Event, Reasoning, Start, Text, Tokens
-from yobu.server.exchange import Endpoint, Frame, Json, Protocol, Visit
+from yobu.server.exchange import Endpoint, Frame, Json, Visit, WireProtocol
 from yobu.server.protocols import openai
 from yobu.server.protocols.chat import Chat, ChatBody
 
@@ -67,4 +67,4 @@ class Trace(Chat):
                 yield {"type": "done", "completion": self.whole(reply), "timing": timing}
 
 
-PROTOCOL = Protocol([Endpoint("POST", "/playground/turn", Trace, ChatBody)], openai.error)
+PROTOCOL = WireProtocol([Endpoint("POST", "/playground/turn", Trace, ChatBody)], openai.error)

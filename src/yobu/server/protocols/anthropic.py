@@ -11,7 +11,7 @@ from yobu.errors import ContextOverflowError
 from yobu.events import CallEnd, Done, Event, Reasoning, Reply, Start, Text
 from yobu.messages import Call, Message, content_text
 from yobu.request import Request, ToolSpec
-from yobu.server.exchange import Endpoint, Exchange, Frame, Json, Protocol, Visit
+from yobu.server.exchange import Endpoint, Exchange, Frame, Json, Visit, WireProtocol
 from yobu.server.failure import Failure
 from yobu.server.protocols.common import (
     Body,
@@ -134,7 +134,7 @@ def _as_text(block: Any) -> Any:
     return block
 
 
-class Messages(Exchange):
+class MessagesTurn(Exchange):
     framing = "named sse"
 
     def __init__(self, visit: Visit, body: MessagesBody) -> None:
@@ -236,9 +236,9 @@ def error(failure: Failure) -> tuple[int, Json]:
     return failure.status, {"type": "error", "error": {"type": kind, "message": message}}
 
 
-PROTOCOL = Protocol(
+PROTOCOL = WireProtocol(
     [
-        Endpoint("POST", "/v1/messages", Messages, MessagesBody),
+        Endpoint("POST", "/v1/messages", MessagesTurn, MessagesBody),
         Endpoint("POST", "/v1/messages/count_tokens", count_tokens, MessagesBody),
     ],
     error,

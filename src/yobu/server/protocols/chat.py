@@ -9,7 +9,7 @@ from typing import Any
 
 from yobu.events import CallEnd, Done, Event, Reasoning, Reply, Start, Text, Tokens
 from yobu.messages import Call, Message
-from yobu.server.exchange import Endpoint, Exchange, Frame, Json, Protocol, Visit
+from yobu.server.exchange import Endpoint, Exchange, Frame, Json, Visit, WireProtocol
 from yobu.server.protocols import openai
 from yobu.server.protocols.common import Items, SamplingBody, TurnBody, confidence, extras, logprob_entries, pieces
 
@@ -131,7 +131,7 @@ def _read_message(message: Json) -> Message:
     )
 
 
-PROTOCOL = Protocol(
+PROTOCOL = WireProtocol(
     [
         Endpoint("POST", "/v1/chat/completions", Chat, ChatBody),
         Endpoint("POST", "/chat/completions", Chat, ChatBody),  # llama-server's users leave /v1 off their base URL

@@ -9,7 +9,7 @@ from typing import Any
 
 from yobu.events import Done, Event, Reply, Start, Text, Tokens
 from yobu.request import Request
-from yobu.server.exchange import Endpoint, Exchange, Frame, Json, Protocol, Visit
+from yobu.server.exchange import Endpoint, Exchange, Frame, Json, Visit, WireProtocol
 from yobu.server.protocols import openai
 from yobu.server.protocols.common import SamplingBody, logprob_entries, unsupported
 
@@ -23,7 +23,7 @@ class CompletionsBody(openai.CompletionBody):
     logprobs: int | None = None
 
 
-class Completion(Exchange):
+class TextCompletion(Exchange):
     def __init__(self, visit: Visit, body: CompletionsBody) -> None:
         body.review(visit)
         match body.prompt:
@@ -84,4 +84,4 @@ def _columns(entries: list[Json]) -> Json:
     }
 
 
-PROTOCOL = Protocol([Endpoint("POST", "/v1/completions", Completion, CompletionsBody)], openai.error)
+PROTOCOL = WireProtocol([Endpoint("POST", "/v1/completions", TextCompletion, CompletionsBody)], openai.error)

@@ -12,7 +12,7 @@ from yobu.errors import RequestError
 from yobu.events import CallEnd, Done, Event, Reasoning, Reply, Start, Text, Tokens
 from yobu.messages import Call, Message
 from yobu.request import ToolSpec
-from yobu.server.exchange import Endpoint, Exchange, Frame, Json, Protocol, Visit
+from yobu.server.exchange import Endpoint, Exchange, Frame, Json, Visit, WireProtocol
 from yobu.server.failure import Failure
 from yobu.server.protocols.common import (
     ANY_OBJECT,
@@ -29,14 +29,14 @@ from yobu.server.protocols.common import (
 _API_VERSION = "0.13.0"  # clients compare this with Ollama's releases to see what they may send
 
 
-class Options(SamplingBody):
+class OllamaOptions(SamplingBody):
     num_predict: int = -1
 
 
 class OllamaBody(TurnBody):
     stream: bool = True
     format: Literal["", "json"] | Json = ""
-    options: Options = Options()
+    options: OllamaOptions = OllamaOptions()
     think: bool | str | None = None
     truncate: bool = False
     logprobs: bool = False
@@ -56,7 +56,7 @@ class GenerateBody(OllamaBody):
     raw: bool = False
 
 
-class Turn(Exchange):
+class OllamaTurn(Exchange):
     """/api/chat and /api/generate differ only in where they put the text."""
 
     framing = "ndjson"
@@ -142,21 +142,21 @@ def _loaded(visit: Visit, body: OllamaBody) -> Json:
     return _line(visit, body) | {"done": True, "done_reason": "load"}
 
 
-def chat(visit: Visit, body: OllamaChatBody) -> Turn | Json:
+def chat(visit: Visit, body: OllamaChatBody) -> OllamaTurn | Json:
     if not body.messages:
         return _loaded(visit, body)
-    return Turn(visit, body, list(map(_read_message, body.messages)), tools=tuple(map(_read_tool, body.tools)))
+    return OllamaTurn(visit, body, list(map(_read_message, body.messages)), tools=tuple(map(_read_tool, body.tools)))
 
 
-def generate(visit: Visit, body: GenerateBody) -> Turn | Json:
+def generate(visit: Visit, body: GenerateBody) -> OllamaTurn | Json:
     if not body.prompt:
         return _loaded(visit, body)
     if body.raw:
         if body.system:
             raise RequestError("A raw prompt takes no system message.")
-        return Turn(visit, body, [], raw_prompt=body.prompt)
+        return OllamaTurn(visit, body, [], raw_prompt=body.prompt)
     system = [Message("system", body.system)] if body.system else []
-    return Turn(visit, body, [*system, Message("user", body.prompt)])
+    return OllamaTurn(visit, body, [*system, Message("user", body.prompt)])
 
 
 def _read_message(message: Json) -> Message:
@@ -222,7 +222,7 @@ def error(failure: Failure) -> tuple[int, Json]:
     return failure.status, {"error": failure.message}
 
 
-PROTOCOL = Protocol(
+PROTOCOL = WireProtocol(
     [
         Endpoint("POST", "/api/chat", chat, OllamaChatBody),
         Endpoint("POST", "/api/generate", generate, GenerateBody),

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from yobu.events import CallEnd, Done, Event, Reasoning, Reply, Start, Text, Tokens, Usage
 from yobu.messages import Message
-from yobu.server.exchange import Endpoint, Exchange, Frame, Json, Protocol, Visit
+from yobu.server.exchange import Endpoint, Exchange, Frame, Json, Visit, WireProtocol
 from yobu.server.failure import Failure
 from yobu.server.protocols import openai
 from yobu.server.protocols.common import (
@@ -180,7 +180,7 @@ def delete(visit: Visit) -> Json:
     return {"id": name, "object": "response", "deleted": True}
 
 
-PROTOCOL = Protocol(
+PROTOCOL = WireProtocol(
     [
         Endpoint("POST", "/v1/responses", Responses, ResponsesBody),
         Endpoint("GET", "/v1/responses/{id}", retrieve),

@@ -12,7 +12,7 @@ from typing import Any, Literal
 from yobu.errors import RequestError
 from yobu.events import Done, Event, Reply, Text, Token, Tokens
 from yobu.request import Request
-from yobu.server.exchange import Endpoint, Exchange, Frame, Json, Protocol, Visit
+from yobu.server.exchange import Endpoint, Exchange, Frame, Json, Visit, WireProtocol
 from yobu.server.failure import Failure
 from yobu.server.protocols.common import Body, SamplingBody, read_schema
 
@@ -144,7 +144,7 @@ def error(failure: Failure) -> tuple[int, Json]:
     return 422 if failure.status == 400 else failure.status, {"error": failure.message, "error_type": kind}
 
 
-PROTOCOL = Protocol(
+PROTOCOL = WireProtocol(
     [
         Endpoint("POST", "/", lambda visit, body: Generate(visit, body, body.stream, listed=True), TgiBody),
         Endpoint("POST", "/generate", lambda visit, body: Generate(visit, body, stream=False), TgiBody),

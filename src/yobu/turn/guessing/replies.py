@@ -10,9 +10,10 @@ from functools import cached_property
 from pydantic_core import from_json
 
 from yobu.events import ArgumentDelta, CallEnd, CallStart
-from yobu.formats import Format, Prompt
+from yobu.format import Format
 from yobu.generator import Guess
 from yobu.messages import Call
+from yobu.prompt.prompter import Prompt
 from yobu.request import Request, Schema
 from yobu.turn.guessing.values import LEAST_CHANCE, UNKNOWN, Partial, Walk, scalars
 from yobu.turn.mentions import Mentions, Seen

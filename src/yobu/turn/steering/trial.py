@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Iterator
 
-from yobu.formats import Format
+from yobu.format import Format
 from yobu.generator import Nudge
 from yobu.messages import Call
 from yobu.request import Request

@@ -1,0 +1,101 @@
+"""Every word that yobu itself writes into a prompt, for templates that do not show tools or results themselves."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from yobu.messages import Call, Message
+from yobu.prompt.listing import list_tools
+from yobu.request import Request, ToolSpec
+from yobu.syntax.family import Family
+
+# From the model card of HuggingFaceTB/SmolLM2-1.7B-Instruct (Apache-2.0), which the model was trained on. The tools
+# are moved to the end, so that all the fixed words are read once and cached.
+_SMOLLM2 = """\
+You are an expert in composing functions. You are given a question and a set of possible functions.\x20
+Based on the question, you will need to make one or more function/tool calls to achieve the purpose.\x20
+If none of the functions can be used, point it out and refuse to answer.\x20
+If the given question lacks the parameters required by the function, also point it out.
+
+The output MUST strictly adhere to the following format, and NO other text MUST be included.
+The example format is as follows. Please make sure the parameter type is correct. \
+If no function call is needed, please make the tool calls an empty list '[]'.
+<tool_call>[
+{"name": "func_name1", "arguments": {"argument1": "value1", "argument2": "value2"}},
+... (more tool calls as required)
+]</tool_call>"""
+
+# A model with no tool training learns more from examples than from rules.
+_GENERIC = """\
+You can call tools. Call a tool once for each thing that the user asks for, with the values that the user gave. \
+If no tool fits, or you have the results, answer in plain text.
+
+Here are examples, with other tools:
+<tools>
+find_room: Find a free meeting room.
+- building (string): The building.
+- seats (integer): How many seats.
+- floor (integer, optional): The floor.
+order_lunch: Order lunch.
+- dish (string): The dish.
+- size (string, optional, one of ["small", "large"]): The portion.
+</tools>
+
+User: Find a room for 6 in North Hall and one for 12 in the Annex, and order a large curry.
+Assistant: {several}
+
+User: Who designed North Hall?
+Assistant: I do not know who designed it.
+
+User: I'd like noodles for lunch.
+Assistant: {one}"""
+_SEVERAL = (
+    Call("find_room", {"building": "North Hall", "seats": 6}),
+    Call("find_room", {"building": "Annex", "seats": 12}),
+    Call("order_lunch", {"dish": "curry", "size": "large"}),
+)
+_ONE = (Call("order_lunch", {"dish": "noodles"}),)
+
+_SHORT_QUESTION = 200  # characters
+
+
+def system_text(family: Family, tools: Sequence[ToolSpec], system: str) -> str:
+    """The system message that shows `tools`, with the user's own `system` text, which may be empty."""
+    examples = {"several": family.write(_SEVERAL), "one": family.write(_ONE)}
+    rules = _SMOLLM2 if family.preamble == "smollm2" else _GENERIC.format(**examples)
+    shown = f"{rules}\n\nYou have access to the following tools:\n<tools>\n{list_tools(tools)}\n</tools>"
+    return f"{shown}\n\n{system}" if system else shown
+
+
+def results_text(family: Family, results: Sequence[tuple[str, str]]) -> str:
+    """The user message that shows one turn's results, each a tool's name and what it returned.
+
+    Plain words: shown results in tags, a model that was never trained on them writes the tags itself.
+    """
+    return "\n".join(f"{name or 'The tool'} returned: {content}" for name, content in results)
+
+
+def with_cues(request: Request) -> Iterator[Message]:
+    """SmolLM2's own prompt forbids plain text, so each plain answer needs a cue. Past ones keep theirs, as cached."""
+    question, after_result = "", False
+    for message in request.messages:
+        if message.role == "assistant" and not message.calls:
+            yield _cue(question, after_result)
+        yield message
+        question = message.content if message.role == "user" else question
+        after_result = message.role == "tool"
+    if request.choice == "none" and request.schema is None:
+        yield _cue(question, after_result)
+
+
+def question_for(key: str) -> str:
+    """A regular expression for a reply that asks the user for an argument. No cue gets SmolLM2 to ask by itself."""
+    words = " ".join(re.findall(r"[^\W_]+", key))
+    return rf"Which {words} [^\n?.]{{1,80}}\?"
+
+
+def _cue(question: str, after_result: bool) -> Message:
+    if not after_result:
+        return Message("user", "(Just talk to me in plain words, without functions.)")
+    if 0 < len(question) <= _SHORT_QUESTION:  # repeating it keeps the answer in the user's language
+        return Message("user", f"With this information, reply in plain words to: {question}")
+    return Message("user", "Now answer my question in plain words, using this.")

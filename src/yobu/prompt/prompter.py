@@ -1,0 +1,136 @@
+"""Turns a request into the tokens that the model is given."""
+
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+from yobu import clock, limits
+from yobu.cache import Recent, tools_key
+from yobu.errors import RequestError
+from yobu.messages import Message
+from yobu.prompt.history import split_system
+from yobu.prompt.probe import Probe
+from yobu.prompt.renderer import Conversation, Renderer
+from yobu.prompt.shield import Shield, restore
+from yobu.request import Request, ToolSpec
+from yobu.schema.validation import about_tool, depth, validator
+from yobu.syntax.family import Markers
+from yobu.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True)
+class Prompt:
+    text: str
+    tokens: tuple[int, ...]
+    shared: int = 0  # how many leading tokens depend only on the system text and the tools; 0 with no tools
+    thinking: bool = False  # it ends inside an open block of reasoning
+    after_reasoning: bool = False  # it ends with a closed one
+
+
+@dataclass(frozen=True)
+class _Head:
+    """How every conversation with one system text and one set of tools starts."""
+
+    tokens: list[int]
+    settled_text: str  # up to its last control token, where tokenising can start afresh
+    settled_tokens: list[int]
+
+
+class Prompter:
+    def __init__(self, vocabulary: Vocabulary, renderer: Renderer, variables: Mapping[str, Any]) -> None:
+        self._vocabulary = vocabulary
+        self._renderer = renderer
+        self._variables = variables
+        # Templates cut a message at these, whether or not they are control tokens.
+        reasoning = renderer.reasoning
+        self._shield = Shield(vocabulary, [reasoning.open, reasoning.close] if reasoning else [])
+        self._layout = cache(Probe(renderer, variables).layout)
+        self._tools: Recent[list[ToolSpec]] = Recent()
+        self._heads: Recent[_Head] = Recent()
+
+    def chat(self, request: Request) -> Prompt:
+        family, reasoning, key = self._renderer.family, self._renderer.reasoning, tools_key(request.tools)
+        conversation = self._conversation(request, key)
+        text = self._render(conversation)
+        if family.answer:  # Functionary's template ends with the start of both a call and an answer
+            text = text.removesuffix(family.trigger)
+        if reasoning and request.reasoning is False and text.rstrip().endswith(reasoning.open):
+            text += reasoning.close
+        if request.tools:
+            key = (key, conversation.system, repr(conversation.variables))
+            tokens, shared = self._after_head(text, self._heads.get(key, lambda: self._head(conversation)))
+        else:
+            tokens, shared = self._vocabulary.encode(text, restore), 0
+        thinking = reasoning is not None and text.rstrip().endswith(reasoning.open)
+        after_reasoning = reasoning is not None and text.rstrip().endswith(reasoning.close)
+        return Prompt(restore(text), tuple(tokens), shared, thinking, after_reasoning)
+
+    def raw(self, text: str) -> Prompt:
+        vocabulary = self._vocabulary
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            raise RequestError("The prompt has half of a surrogate pair in it, which is not text.") from None
+        wants_start = not text or (vocabulary.add_bos and not text.startswith(vocabulary.bos))
+        start = [vocabulary.controls[vocabulary.bos]] if wants_start and vocabulary.bos in vocabulary.controls else []
+        if not start and not text:
+            raise RequestError("The prompt is empty.")
+        return Prompt(text, (*start, *vocabulary.encode(text)))
+
+    def close_reasoning(self, prompt: Prompt, written: str, markers: Markers) -> tuple[Prompt, str]:
+        opener = "" if prompt.thinking else "".join(written.partition(markers.open)[:2])
+        thought = written[len(opener) :]
+        begun = max(size for size in range(len(markers.close)) if thought.endswith(markers.close[:size]))
+        spacing = "" if begun or thought.endswith("\n") else "\n"
+        text = opener + self._shield.hide(thought[: len(thought) - begun]) + spacing + markers.close
+        # Encoded as if after a control token, or a SentencePiece tokenizer would put a space first.
+        anchor = next(iter(self._vocabulary.controls), "")
+        tokens = self._vocabulary.encode(anchor + text, restore)[bool(anchor) :]
+        closed = Prompt(prompt.text + restore(text), (*prompt.tokens, *tokens), prompt.shared, after_reasoning=True)
+        return closed, spacing + markers.close[begun:]
+
+    def _render(self, conversation: Conversation) -> str:
+        return self._renderer.render(conversation, map(self._layout, (True, False) if conversation.tools else (False,)))
+
+    def _conversation(self, request: Request, key: Hashable) -> Conversation:
+        hide = self._shield.hide
+        for values in (request.template_variables, *(c.arguments for m in request.messages for c in m.calls)):
+            limits.check("levels in a value", depth(values))
+        system, messages = split_system(request.messages)
+        hidden = [
+            Message(m.role, hide(m.content), tuple(hide(m.calls)), hide(m.reasoning), m.call_id, hide(m.name))
+            for m in messages
+        ]
+        with clock.timed(clock.COMPILING):
+            tools = self._tools.get(key, lambda: [self._hidden(tool) for tool in request.tools])
+        switches = () if request.reasoning is None else ("enable_thinking", "thinking")
+        variables = {**self._variables, **dict.fromkeys(switches, request.reasoning)}
+        return Conversation(hide(system), hidden, tools, variables | hide(request.template_variables))
+
+    def _hidden(self, tool: ToolSpec) -> ToolSpec:
+        with about_tool(tool.name):
+            validator(tool.parameters)  # so that whatever shows a tool may rely on a legal schema
+        return ToolSpec(*self._shield.hide([tool.name, tool.description, tool.parameters]))
+
+    def _head(self, conversation: Conversation) -> _Head:
+        first, second = (self._render(replace(conversation, messages=[Message("user", question)])) for question in "AB")
+        text = first[: _common_length(first, second)]
+        cut = max((match.start() for match in self._vocabulary.control_pattern.finditer(text)), default=0)
+        settled = self._vocabulary.encode(text[:cut], restore)
+        return _Head(settled + self._vocabulary.encode(text[cut:], restore), text[:cut], settled)
+
+    def _after_head(self, text: str, head: _Head) -> tuple[list[int], int]:
+        """The tokens of `text`, and how many of them are the head's."""
+        vocabulary, cut = self._vocabulary, len(head.settled_text)
+        if text.startswith(head.settled_text) and vocabulary.control_pattern.match(text, cut):
+            tokens = head.settled_tokens + vocabulary.encode(text[cut:], restore)
+        else:
+            tokens = vocabulary.encode(text, restore)
+        # The head's last token may merge with the question's first characters, so it never counts.
+        return tokens, _common_length(head.tokens[:-1], tokens[:-1])
+
+
+def _common_length(first: Sequence[object], second: Sequence[object]) -> int:
+    differences = (at for at, (a, b) in enumerate(zip(first, second, strict=False)) if a != b)
+    return next(differences, min(len(first), len(second)))

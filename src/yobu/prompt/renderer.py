@@ -1,0 +1,75 @@
+"""Renders a conversation through a model's own template, putting back whatever the template would drop."""
+
+import json
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import date
+from typing import Any
+
+from yobu.errors import RequestError
+from yobu.messages import Message
+from yobu.prompt import preamble
+from yobu.prompt.history import Layout, arrange, for_template
+from yobu.prompt.template import RenderError, Template
+from yobu.request import ToolSpec
+from yobu.syntax.family import Family, Markers
+
+
+@dataclass(frozen=True)
+class Conversation:
+    system: str
+    messages: Sequence[Message]
+    tools: Sequence[ToolSpec]
+    variables: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Renderer:
+    template: Template
+    family: Family
+    reasoning: Markers | None = None
+
+    def render(self, conversation: Conversation, layouts: Iterable[Layout]) -> str:
+        """If the template refuses this history or these tools, it is given ever plainer ones."""
+        reasons = []
+        for candidate in _with_plainer(layouts):
+            try:
+                return self.attempt(conversation, candidate)
+            except RenderError as error:
+                reasons.append(str(error))
+        raise RequestError(f"The chat template cannot render this conversation: {reasons[0]}")
+
+    def attempt(self, conversation: Conversation, layout: Layout) -> str:
+        system, tools = conversation.system, conversation.tools
+        if tools and not layout.tools:
+            system, tools = preamble.system_text(self.family, tools, system), ()
+        messages = arrange(system, conversation.messages, self.family, layout)
+        shown = [tool.to_dict() for tool in tools]
+        variables = {
+            "datetime": date.today().isoformat(),
+            "functions": "[]",
+            "tools": None,
+            **conversation.variables,
+            "messages": [for_template(message, layout, self.reasoning) for message in messages],
+            "add_generation_prompt": True,
+        }
+        if shown and layout.tools_as_text:
+            variables["functions"] = json.dumps([tool["function"] for tool in shown], ensure_ascii=False)
+            if not system:
+                variables["messages"].insert(0, {"role": "system", "content": ""})
+            variables["messages"][0]["tools"] = variables["functions"]
+        elif shown:
+            variables |= {"tools": shown, "xml_tools": shown}  # the second is SmolLM3's name for them
+        try:
+            return self.template.render(variables)
+        except RenderError:
+            if shown:
+                raise
+            return self.template.render(variables | {"tools": []})  # some templates always loop over them
+
+
+def _with_plainer(layouts: Iterable[Layout]) -> Iterator[Layout]:
+    for layout in layouts:
+        yield layout
+        yield replace(layout, late_system=False, calls=False, results=False, alternating=True)
+    yield Layout(system=False, late_system=False, tools=False, calls=False, results=False, alternating=True)

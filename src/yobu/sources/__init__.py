@@ -1,0 +1,1 @@
+"""Where a model comes from: the hub, a folder or a GGUF file."""

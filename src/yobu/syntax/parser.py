@@ -1,0 +1,222 @@
+"""Reads a turn's raw text into events, for any family and under any chunking."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Sequence
+from dataclasses import replace
+
+from yobu.events import ArgumentDelta, CallEnd, CallStart, Event, Reasoning, Text
+from yobu.messages import Call, new_call_id
+from yobu.request import ToolSpec
+from yobu.syntax.cursor import Cursor, Emit, MalformedError, Reading
+from yobu.syntax.dialect import JSON
+from yobu.syntax.family import Family, Opening
+from yobu.syntax.literals import Literals
+
+_PLAIN_OPENING = Opening()
+_ID = re.compile(r"[\w\-]*")
+
+
+class Parser:
+    """Markup that turns out not to be a call of a declared tool is handed on as text, so nothing vanishes."""
+
+    def __init__(
+        self,
+        family: Family | None,  # None: the text is raw, and has no markup
+        tools: Sequence[ToolSpec] = (),
+        opening: Opening = _PLAIN_OPENING,
+        *,
+        structured: bool = False,  # the text follows a schema or grammar, so markup inside it is data
+        nested: bool = False,
+    ) -> None:
+        self._cursor = Cursor()
+        self._events: list[Event] = []
+        self._complete = False
+        self._count = 0
+        self._nested = nested
+        self._structured = structured
+        self._tools = {family.spell(tool.name): tool for tool in tools} if family else {}
+        self._names = sorted(self._tools)
+        if family:
+            self._family = family
+            self._reading = self._turn(opening)
+        else:
+            self._reading = self._rest()
+
+    def feed(self, text: str) -> list[Event]:
+        self._cursor.feed(text)
+        next(self._reading, None)
+        events, self._events = self._events, []
+        return events
+
+    def finish(self, complete: bool) -> list[Event]:
+        """`complete` is whether the model ended its turn, as against being cut off."""
+        self._complete = complete
+        self._cursor.ended = True
+        return self.feed("")
+
+    def _turn(self, opening: Opening) -> Reading[None]:
+        cursor, family, reasoning = self._cursor, self._family, opening.reasoning
+        expects_markup = reasoning or opening.after_reasoning or family.answer or self._tools
+        gap = (yield from cursor.spaces()) if expects_markup else ""
+        if reasoning and (opening.thinking or (yield from cursor.take(reasoning.open))):
+            yield from self._reasoning(reasoning.close)
+            gap = ""
+        closer = ""
+        anchored = family.anchored or self._structured
+        if family.answer and (yield from cursor.take(family.answer.open)):
+            gap, closer = "", family.answer.close
+        elif self._tools and anchored and (yield from cursor.take(family.trigger)):
+            yield from self._section(gap)
+            gap = ""
+        trigger = family.trigger if self._tools and not anchored else ""
+        yield from self._text_and_calls("" if opening.after_reasoning else gap, closer, trigger)
+
+    def _text_and_calls(self, gap: str, closer: str, trigger: str) -> Reading[None]:
+        if not closer and not trigger:
+            self._text(gap)
+            return (yield from self._rest())
+        while True:
+            text = _Trimmed(self._text, gap)
+            marker = yield from self._cursor.until(tuple(filter(None, (closer, trigger))), text)
+            if not marker:
+                return self._text(text.held)
+            if marker == trigger:
+                yield from self._section(text.held)
+            gap = ""
+
+    def _rest(self) -> Reading[None]:
+        yield from self._cursor.until((), self._text)
+
+    def _reasoning(self, closer: str) -> Reading[None]:
+        yield from self._cursor.spaces()
+        self._cursor.mark()
+        closed = yield from self._cursor.until((closer,), _Trimmed(lambda text: self._events.append(Reasoning(text))))
+        if not closed and self._complete and self._tools and not self._family.anchored:
+            # Calls inside closed reasoning are rehearsals, but calls that end the turn are meant.
+            _, trigger, calls = self._cursor.since_mark().partition(self._family.trigger)
+            tail = Parser(self._family, list(self._tools.values()), nested=self._nested)
+            events = tail.feed(trigger + calls) + tail.finish(True)
+            if events and isinstance(events[-1], CallEnd):
+                self._events += [event for event in events if not isinstance(event, Text)]
+        yield from self._cursor.spaces()
+
+    def _section(self, gap: str) -> Reading[None]:
+        """Calls, from just after the trigger."""
+        cursor, family = self._cursor, self._family
+        cursor.mark()
+        unread = gap + family.trigger
+        try:
+            if not (family.empty_list and (yield from self._pass_empty_list())):
+                yield from cursor.expect(family.after_trigger)
+                while True:
+                    yield from self._call()
+                    cursor.mark()
+                    unread = ""
+                    if not (yield from self._another()):
+                        break
+            yield from cursor.spaces()
+        except MalformedError:
+            may_be_text = family.anchored and not self._count
+            if not cursor.ended or self._complete or may_be_text:
+                self._text(unread + cursor.since_mark())
+            else:
+                yield from cursor.until((), len)
+
+    def _pass_empty_list(self) -> Reading[bool]:
+        empty = self._family.open.removeprefix(self._family.trigger) + self._family.close
+        return (yield from self._cursor.accept(empty)) or (yield from self._pass_unfinished(empty))
+
+    def _another(self) -> Reading[bool]:
+        cursor, family = self._cursor, self._family
+        separator = family.separator or ""
+        yield from cursor.spaces()
+        if family.close and (
+            (yield from cursor.accept(family.close)) or (yield from cursor.accept(separator + family.close))
+        ):
+            return False
+        if (yield from self._pass_unfinished(family.close, separator + family.head)):
+            return False
+        return (yield from cursor.accept(separator + family.head))
+
+    def _pass_unfinished(self, *markups: str) -> Reading[bool]:
+        """Pass the start of some markup if the text ends inside it, as it does when a closer ends the turn."""
+        wanted = ["".join(markup.split()) for markup in markups]
+        seen, ahead = "", 0
+        while character := (yield from self._cursor.peek(ahead)):
+            seen += character.strip()
+            ahead += 1
+            if ahead > 256 or not any(markup.startswith(seen) and markup != seen for markup in wanted):
+                return False
+        yield from self._cursor.until((), len)
+        return True
+
+    def _call(self) -> Reading[None]:
+        cursor, family, index = self._cursor, self._family, self._count
+        call = None
+        for piece in family.body:
+            if piece == "$name":
+                tool = yield from self._tool()
+            elif piece in ("$id", "$index"):
+                yield from cursor.span(_ID)
+            elif piece == "$arguments":
+                call = Call(tool.name, {}, new_call_id())
+                self._count += 1
+                self._events.append(CallStart(index, call.id, call.name))
+                literals = self._literals(lambda text: self._events.append(ArgumentDelta(index, text)))
+                call = replace(call, arguments=(yield from family.arguments.read(literals, tool.parameters)))
+            elif (yield from cursor.accept(piece)):
+                continue
+            elif not (call and (yield from self._pass_unfinished(piece)) and self._complete):
+                raise MalformedError
+        if call:
+            self._events.append(CallEnd(index, call))
+
+    def _tool(self) -> Reading[ToolSpec]:
+        """Names are matched against the declared ones, so they may hold any character."""
+        yield from self._cursor.spaces()
+        name = ""
+        while character := (yield from self._cursor.peek()):
+            at = bisect_left(self._names, name + character)
+            if at == len(self._names) or not self._names[at].startswith(name + character):
+                break
+            name += yield from self._cursor.next()
+        if name not in self._tools or character.isalnum() or character == "_":
+            raise MalformedError
+        return self._tools[name]
+
+    def _literals(self, emit: Emit) -> Literals:
+        def inner_call(name: str) -> Reading[Call]:
+            if name not in self._tools:
+                raise MalformedError
+            emit(f'{{"name": {JSON.write(name)}, "arguments": ')
+            yield from self._cursor.expect("(")
+            arguments = yield from self._family.arguments.read(literals, self._tools[name].parameters)
+            yield from self._cursor.expect(")")
+            emit("}")
+            return Call(name, arguments)
+
+        literals = Literals(self._cursor, self._family.arguments.dialect, emit, inner_call if self._nested else None)
+        return literals
+
+    def _text(self, text: str) -> None:
+        if text:
+            self._events.append(Text(text))
+
+
+class _Trimmed:
+    """Passes text on, but holds back white space at its end, which may belong to the markup that follows."""
+
+    def __init__(self, emit: Emit, held: str = "") -> None:
+        self._emit = emit
+        self._held = [held]
+
+    def __call__(self, text: str) -> None:
+        if kept := text.rstrip():
+            self._emit(self.held + kept)
+            self._held = []
+        self._held.append(text[len(kept) :])
+
+    @property
+    def held(self) -> str:
+        return "".join(self._held)
