@@ -31,6 +31,7 @@ if TYPE_CHECKING:
     from yobu.events import Usage as Usage
     from yobu.loading import load as load
     from yobu.messages import Call as Call
+    from yobu.messages import Withheld as Withheld
     from yobu.model import Model as Model
     from yobu.options import Options as Options
     from yobu.tools.execution import Outcome as Outcome
@@ -44,7 +45,7 @@ _EXPORTS = {
     "errors": "BusyError ContextOverflowError GenerationError LimitError LoadError RequestError ToolError YobuError",
     "events": "ArgumentDelta CallEnd CallStart Done Event Reasoning Reply Start Text Token Tokens Usage",
     "loading": "load",
-    "messages": "Call",
+    "messages": "Call Withheld",
     "model": "Model",
     "options": "Options",
     "tools.execution": "Outcome",

@@ -7,6 +7,7 @@ event loop: it works inside a notebook's loop, and a tool is free to start a loo
 
 import asyncio
 import functools
+import os
 import threading
 from collections import deque
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
@@ -89,7 +90,8 @@ async def settle(coroutine: Coroutine[Any, Any, T]) -> T:
     return await (wait(spawn(coroutine)) if is_blocking() else coroutine)
 
 
-_loop_lock = threading.Lock()
+_LOOP_THREAD = "yobu-loop"
+_loop_lock = threading.RLock()  # the garbage collector may close a model while this is held
 
 
 def spawn(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
@@ -101,8 +103,22 @@ def spawn(coroutine: Coroutine[Any, Any, T]) -> Future[T]:
 @functools.cache
 def _background_loop() -> asyncio.AbstractEventLoop:
     loop = asyncio.new_event_loop()
-    threading.Thread(target=loop.run_forever, name="yobu-loop", daemon=True).start()
+    threading.Thread(target=loop.run_forever, name=_LOOP_THREAD, daemon=True).start()
     return loop
+
+
+def on_background_loop() -> bool:
+    return threading.current_thread().name == _LOOP_THREAD
+
+
+def _forget_loop() -> None:
+    global _loop_lock
+    _loop_lock = threading.RLock()
+    _background_loop.cache_clear()
+
+
+if hasattr(os, "register_at_fork"):  # a forked child has none of its parent's threads
+    os.register_at_fork(after_in_child=_forget_loop)
 
 
 class Channel(Generic[T]):

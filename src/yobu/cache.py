@@ -1,37 +1,39 @@
-"""A small cache for values whose key is not all that is needed to build them."""
+"""A cache that is bounded by the size of what it holds, since one toolset may be a thousand times another."""
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 from typing import Generic, TypeVar
 
-from yobu.request import ToolSpec
-from yobu.schema.validation import about_tool, schema_text
+import xxhash
 
 _T = TypeVar("_T")
-_SIZE = 16
+_OVERHEAD = 500  # bytes that even the smallest entry takes
 
 
-class Recent(Generic[_T]):
-    def __init__(self) -> None:
-        self._values: OrderedDict[Hashable, _T] = OrderedDict()
+class Cache(Generic[_T]):
+    """Values built from texts. The least recently used go first, and the latest stays however large it is."""
+
+    def __init__(self, max_bytes: int, bytes_per_character: int) -> None:
+        """A value's size is estimated from its text's, as Python cannot see into objects built in Rust."""
+        self._room, self._bytes_per_character = max_bytes, bytes_per_character
+        self._entries: OrderedDict[int, tuple[_T, int]] = OrderedDict()
         self._lock = threading.Lock()
 
-    def get(self, key: Hashable, build: Callable[[], _T]) -> _T:
+    def get(self, text: str, build: Callable[[], _T], characters: Callable[[_T], int] | None = None) -> _T:
+        """`characters` measures a value that may be much larger than its text."""
+        key = xxhash.xxh3_128_intdigest(text.encode(errors="surrogatepass"))
         with self._lock:
-            value = self._values.pop(key, None)
-        if value is None:
-            value = build()
+            if key in self._entries:
+                self._entries.move_to_end(key)
+                return self._entries[key][0]
+        value = build()
+        size = _OVERHEAD + self._bytes_per_character * (characters(value) if characters else len(text))
         with self._lock:
-            self._values[key] = value
-            if len(self._values) > _SIZE:
-                self._values.popitem(last=False)
+            if key not in self._entries:
+                self._entries[key] = value, size
+                self._room -= size
+            while self._room < 0 and len(self._entries) > 1:
+                _, (_, freed) = self._entries.popitem(last=False)
+                self._room += freed
         return value
-
-
-def tools_key(tools: Sequence[ToolSpec]) -> Hashable:
-    key = []
-    for tool in tools:
-        with about_tool(tool.name):
-            key.append((tool.name, tool.description, schema_text(tool.parameters)))
-    return tuple(key)

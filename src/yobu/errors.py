@@ -1,8 +1,12 @@
 """Every error that yobu raises on purpose. The message names the cause and is fit to show to a user."""
 
+from typing import Any
+
 
 class YobuError(Exception):
     """The root of the tree."""
+
+    result: Any = None  # from `run`, once a tool has run: the Result so far
 
 
 class LoadError(YobuError):

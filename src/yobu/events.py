@@ -4,9 +4,9 @@ import builtins
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
-from yobu.messages import Call, Message
+from yobu.messages import Call, Message, Withheld
 
-Finish: TypeAlias = Literal["stop", "calls", "length", "stop_text"]
+Finish: TypeAlias = Literal["stop", "calls", "length", "stop_text", "repeats"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,12 +33,14 @@ class Usage:
 class Reply:
     text: str
     calls: tuple[Call, ...]
-    finish: Finish  # "length": cut off by the token limit or the context
+    finish: Finish  # "length": cut off by a limit. "repeats": cut off while making the same calls over and over
     usage: Usage
     reasoning: str = ""
     stop_text: str | None = None  # which of `Sampling.stop` ended the text
     tools_shown: tuple[str, ...] = ()
     dropped_messages: int = 0  # under `drop_history`
+    withheld: tuple[Withheld, ...] = ()
+    cut_off: str | None = None  # why, in a sentence, if the model did not end the reply itself
 
     @property
     def message(self) -> dict[str, Any]:
@@ -89,7 +91,7 @@ class ArgumentDelta:
 
 @dataclass(frozen=True)
 class CallEnd:
-    """Only now does the call count. One that is cut off never gets this event."""
+    """Only now does the call count. One that is cut off or withheld never gets this event."""
 
     index: int
     call: Call
@@ -100,4 +102,4 @@ class Done:
     reply: Reply
 
 
-Event: TypeAlias = Start | Tokens | Text | Reasoning | CallStart | ArgumentDelta | CallEnd | Done
+Event: TypeAlias = Start | Tokens | Text | Reasoning | CallStart | ArgumentDelta | CallEnd | Withheld | Done

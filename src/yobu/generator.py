@@ -1,15 +1,45 @@
 """The seam between a turn and whatever writes its tokens: a local scheduler or an upstream server."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Literal, Protocol, TypeAlias
 
-from yobu.events import Token
-from yobu.request import Sampling, Schema
+from yobu.events import Event, Token
+from yobu.request import Sampling
+from yobu.syntax.family import ReplySpec
+from yobu.syntax.position import Spot
 
-# Both are given the reply's text so far. They need logits, so only a local generator uses them.
-Guess: TypeAlias = Callable[[str], Iterable[tuple[str, float]]]  # ways that it may go on, each with its chance
-Nudge: TypeAlias = Callable[[str], Iterable[tuple[Sequence[int], float]]]  # tokens, and what to add to their logits
+End: TypeAlias = Literal["stop", "length"]
+Leaning: TypeAlias = tuple[Sequence[int], float]  # tokens, and what to add to their logits
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """One token of a reply, and what was read from it."""
+
+    token: Token | None  # some upstreams tell only the text
+    text: str  # whole characters; control tokens are spelled out, but for the one that ends the turn
+    events: Sequence[Event] = ()
+    spot: Spot = field(default_factory=Spot)
+    looping: bool = False  # the reply has long been repeating itself
+
+
+class Guide:
+    """Follows a reply on the generator's own thread, so that it is parsed once, in time for the next pass.
+
+    This one reads nothing into it. Only a local generator, which has the logits, calls `guess` and `lean`.
+    """
+
+    def read(self, token: Token | None, text: str) -> Piece:
+        return Piece(token, text)
+
+    def guess(self) -> Iterable[tuple[str, float]]:
+        """Ways that the reply may go on, each with its chance. They change only the speed."""
+        return ()
+
+    def lean(self) -> Iterable[Leaning]:
+        """For the next token. Reported probabilities stay the model's own."""
+        return ()
 
 
 @dataclass(frozen=True)
@@ -18,19 +48,18 @@ class Job:
     sampling: Sampling  # `max_tokens` is set and fits the context; `stop` is the turn's business
     grammar: str | None = None  # Lark, in llguidance's dialect
     scope: str = ""
-    shared: int = 0  # how many of the prompt's tokens later conversations will begin with, too
-    guess: Guess | None = None  # changes only the speed
-    nudge: Nudge | None = None
-    # The same reply for an upstream that takes no Lark: given this job, its plain completions, and if it takes GBNF.
-    stages: "Callable[[Job, Complete, bool], Generation] | None" = None
+    shared: int = 0  # how many of the prompt's tokens other conversations will begin with, too
+    boundaries: Sequence[int] = ()  # likewise, for the later prompts of this conversation
+    guide: Guide = field(default_factory=Guide)
+    spec: ReplySpec | None = None  # what the grammar says, for a generator that takes no Lark
+    aside: bool = False  # it only takes a measure for a turn that is under way, and is no part of a reply
 
 
 @dataclass(frozen=True)
 class Chunk:
-    text: str  # whole characters; control tokens are spelled out, but for the one that ends the turn
-    tokens: tuple[Token, ...] = ()
+    pieces: Sequence[Piece]
     cached_tokens: int = 0
-    finish: Literal["stop", "length"] | None = None  # set on the last chunk
+    finish: End | None = None  # set on the last chunk
 
 
 class Generation(Protocol):
@@ -41,13 +70,22 @@ class Generation(Protocol):
         """Free the work at once. Harmless after the last chunk."""
 
 
-Complete: TypeAlias = Callable[[Job, Schema | str | None], Generation]  # under a JSON Schema, GBNF, or nothing
-
-
 class TokenGenerator(Protocol):
     @property
     def context(self) -> int:
         """The most tokens that a prompt and its reply may have together."""
+
+    @property
+    def has_logits(self) -> bool:
+        """Whether a guide can lean on it, and every token comes with its probability."""
+
+    @property
+    def takes_lark(self) -> bool:
+        """If not, nothing counts as enforced until it is validated."""
+
+    @property
+    def needs_boundaries(self) -> bool:
+        """Whether it can resume a prompt only at places that it was told of beforehand."""
 
     def start(self, job: Job) -> Generation:
         """Queue a job without waiting, or raise BusyError."""

@@ -111,7 +111,9 @@ class ChatYobu(BaseChatModel):
     def _last_chunk(self, reply: Reply) -> AIMessageChunk:
         """Calls are sent whole: LangChain would mend the JSON of one that was cut off, and run it."""
         usage = reply.usage
-        finish = {"calls": "tool_calls", "stop_text": "stop"}.get(reply.finish, reply.finish)
+        finish = {"calls": "tool_calls", "repeats": "tool_calls", "stop_text": "stop"}.get(reply.finish, reply.finish)
+        told = {"withheld": [call.to_record() for call in reply.withheld], "cut_off": reply.cut_off}
+        overruled = {name: value for name, value in told.items() if value}
         return AIMessageChunk(
             content="",
             tool_call_chunks=[
@@ -125,7 +127,7 @@ class ChatYobu(BaseChatModel):
                 "input_token_details": {"cache_read": usage.cached_tokens},
                 "output_token_details": {"reasoning": usage.reasoning_tokens},
             },
-            response_metadata={"model_name": self._loaded.name, "finish_reason": finish},
+            response_metadata={"model_name": self._loaded.name, "finish_reason": finish} | overruled,
             chunk_position="last",
         )
 

@@ -10,16 +10,16 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from yobu.decoding import Scheduler
-from yobu.engines.engine import Loaded
+from yobu.engines.engine import Engine
 from yobu.errors import LoadError
 from yobu.extras import require_extra
 from yobu.format import Format
+from yobu.generator import TokenGenerator
 from yobu.model import Model
-from yobu.remote.stages import StagedFormat
 from yobu.sources import hub
-from yobu.sources.folder import read_config, read_template, read_text, read_vocabulary
-from yobu.syntax.families import FAMILIES
-from yobu.vocabulary import Vocabulary
+from yobu.sources.folder import read_config, read_text, read_text_side
+from yobu.syntax.families import family_named
+from yobu.vocabulary import TextSide
 
 if TYPE_CHECKING:
     from yobu.remote import Remote
@@ -79,28 +79,31 @@ def load(
         context, engine, revision, os.fspath(tokenizer) if tokenizer else None, threads, gpu_layers,
         None if dtype == "auto" else dtype, trust_remote_code, upstream_key, progress,
     )  # fmt: skip
-    if format is not None and format not in FAMILIES:  # before a download, not after it
-        raise LoadError(f"Unknown format {format!r}; use one of {', '.join(sorted(FAMILIES))}.")
-    template, variables = _given_template(chat_template) if chat_template else None, template_variables
+    if format is not None:
+        family_named(format)  # a wrong name is reported before a download, not after it
+    template = _given_template(chat_template) if chat_template else None
+    generator: TokenGenerator
     if all(map(_URL.match, names)):
-        remote = _connect(names, options, max_queue)
-        name, template = remote.upstream.model, template or remote.template
-        if not template and not format:
+        generator = remote = _connect(names, options, max_queue)
+        name, text = remote.upstream.model, remote.text_side
+        if not (template or text.template or format):
             remote.close()
             raise LoadError(
                 f"{remote.upstream.kind} does not tell {name}'s chat template. "
                 "Name the model's hub id with --tokenizer, or a Jinja file with --chat-template."
             )
-        make = Format if remote.takes_lark else StagedFormat
-        return Model(name, make(remote.vocabulary, template, family=format, name=name, variables=variables), remote)
-    if len(names) > 1:
+    elif len(names) > 1:
         raise LoadError("Name one model. Only the URLs of an upstream's replicas can be listed together.")
-    loaded = _open_local(names[0], options)
-    model_format = Format(
-        loaded.vocabulary, template or loaded.template, family=format, name=names[0], variables=variables
-    )
-    scheduler = Scheduler(loaded.engine, loaded.vocabulary, disk_cache=disk_cache, max_queue=max_queue)
-    return Model(names[0], model_format, scheduler)
+    else:
+        name, (local, text) = names[0], _open_local(names[0], options)
+        generator = Scheduler(local, text.vocabulary, disk_cache=disk_cache, max_queue=max_queue)
+    try:
+        template = template or text.template
+        known = Format(text.vocabulary, template, family=format, width=text.width, variables=template_variables)
+    except BaseException:
+        generator.close()
+        raise
+    return Model(name, known, generator)
 
 
 @dataclass(frozen=True)
@@ -140,16 +143,16 @@ def _given_template(template: str | os.PathLike[str]) -> str:
 def _connect(urls: list[str], options: _LoadOptions, max_queue: int) -> "Remote":
     from yobu.remote import Remote
 
-    def read_tokenizer(source: str) -> tuple[Vocabulary, str | None]:
+    def read_tokenizer(source: str) -> TextSide:
         folder = _tokenizer_folder(source, options, options.revision)
-        return read_vocabulary(folder, None, options.trust_remote_code), read_template(folder)
+        return read_text_side(folder, None, options.trust_remote_code)
 
     options.check("upstream")
     key, tokenizer = options.upstream_key, options.tokenizer
     return Remote(urls, read_tokenizer, key=key, tokenizer=tokenizer, context=options.context, max_queue=max_queue)
 
 
-def _open_local(name: str, options: _LoadOptions) -> Loaded:
+def _open_local(name: str, options: _LoadOptions) -> tuple[Engine, TextSide]:
     path = Path(name).expanduser()
     source, quant = name, None
     if os.path.exists(path):
@@ -202,13 +205,13 @@ def _onnx_objection(folder: Path, has_weights: bool) -> str | None:
     return onnx.unsupported(folder) if has_weights else None
 
 
-def _open_gguf(path: Path, options: _LoadOptions) -> Loaded:
+def _open_gguf(path: Path, options: _LoadOptions) -> tuple[Engine, TextSide]:
     from yobu.engines import llamacpp
 
     return llamacpp.open_gguf(path, context=options.context, threads=options.threads, gpu_layers=options.gpu_layers)
 
 
-def _open_checkpoint(folder: Path, options: _LoadOptions) -> Loaded:
+def _open_checkpoint(folder: Path, options: _LoadOptions) -> tuple[Engine, TextSide]:
     if _settle_engine(folder, options) == "transformers":
         from yobu.engines import transformers
 
@@ -219,9 +222,9 @@ def _open_checkpoint(folder: Path, options: _LoadOptions) -> Loaded:
         open_model = partial(onnx.open_model)
     text = _tokenizer_folder(options.tokenizer, options) if options.tokenizer else folder
     with ThreadPoolExecutor(1) as pool:  # the vocabulary is built while the weights are read
-        vocabulary = pool.submit(read_vocabulary, text, folder, options.trust_remote_code)
+        text_side = pool.submit(read_text_side, text, folder, options.trust_remote_code)
         engine = open_model(folder, context=options.context, threads=options.threads, progress=options.progress)
-    return Loaded(engine, vocabulary.result(), read_template(text))
+    return engine, text_side.result()
 
 
 def _tokenizer_folder(source: str, options: _LoadOptions, revision: str | None = None) -> Path:

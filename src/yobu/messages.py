@@ -2,8 +2,8 @@
 
 import json
 import secrets
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, TypeAlias
 
 from yobu.errors import RequestError
@@ -23,6 +23,15 @@ def new_call_id() -> str:
     return f"call_{secrets.token_hex(8)}"
 
 
+def leaves(value: Any) -> Iterator[Any]:
+    """Everything in a value that is neither an object nor an array."""
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from leaves(inner)
+    else:
+        yield value
+
+
 @dataclass(frozen=True)
 class Call:
     """One call of a tool. In a reply, `arguments` has passed the tool's whole schema."""
@@ -31,6 +40,7 @@ class Call:
     arguments: dict[str, Any]
     id: str = field(default_factory=new_call_id, compare=False)
     confidence: float | None = field(default=None, compare=False)  # None where the engine shows no logits
+    confidences: Mapping[str, float] = field(default_factory=dict, compare=False, kw_only=True)  # by argument
 
     @classmethod
     def from_dict(cls, call: Mapping[str, Any]) -> Self:
@@ -39,9 +49,31 @@ class Call:
             raise RequestError("A tool call in the history has no function name.")
         return cls(function["name"], _read_arguments(function.get("arguments")), str(call.get("id") or new_call_id()))
 
+    @property
+    def has_inner_calls(self) -> bool:
+        """In some families an argument may itself be a call."""
+        return any(isinstance(value, Call) for value in leaves(self.arguments))
+
     def to_dict(self) -> dict[str, Any]:
         arguments = json.dumps(self.arguments, ensure_ascii=False)
         return {"id": self.id, "type": "function", "function": {"name": self.name, "arguments": arguments}}
+
+
+@dataclass(frozen=True)
+class Withheld(Call):
+    """A call that the model wrote and yobu held back. It is not among the reply's calls, and is never run."""
+
+    reason: str = ""
+    missing: tuple[str, ...] = ()  # the arguments whose values nobody gave
+
+    @classmethod
+    def of(cls, call: Call, reason: str, missing: tuple[str, ...] = ()) -> Self:
+        plain = json.loads(json.dumps(call.arguments, default=Call.to_dict)) if call.has_inner_calls else call.arguments
+        return cls(**vars(replace(call, arguments=plain)), reason=reason, missing=missing)
+
+    def to_record(self) -> dict[str, Any]:
+        told = {"name": self.name, "arguments": self.arguments, "confidence": self.confidence, "reason": self.reason}
+        return told | {"missing": list(self.missing)}
 
 
 @dataclass(frozen=True)

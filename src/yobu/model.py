@@ -1,6 +1,8 @@
 """The public object."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterable, Mapping, Sequence
+import os
+import weakref
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping
 from contextlib import aclosing
 from dataclasses import replace
 from functools import partial
@@ -8,18 +10,19 @@ from typing import Any, Self, TypeVar, Unpack
 
 from yobu import bridge
 from yobu.errors import GenerationError, RequestError
-from yobu.events import Done, Event, Reply, Usage
+from yobu.events import Done, Event, Reply
 from yobu.format import Format
 from yobu.generator import TokenGenerator
-from yobu.messages import Call, Message, Messages, read_messages
+from yobu.messages import Message, Messages, read_messages
 from yobu.options import Options, make_request
 from yobu.request import Request
-from yobu.tools.execution import Executor, Outcome
+from yobu.tools.execution import Approve, Executor, Outcome
+from yobu.tools.fitting import Fitter
 from yobu.tools.functions import ToolSource, read_tools
 from yobu.tools.loop import Result, run_loop
-from yobu.tools.results import fit
 from yobu.tools.types import explain, typed_schema
 from yobu.turn import take_turn
+from yobu.turn.fitting import fitted
 
 T = TypeVar("T")
 
@@ -33,10 +36,16 @@ class Model:
         self.name = name
         self.format = format
         self.generator = generator
+        self._process = os.getpid()
+        self._close = weakref.finalize(self, _close, generator, self._process)  # also runs at exit
 
-    def respond(self, request: Request) -> AsyncGenerator[Event, None]:
+    async def respond(self, request: Request) -> AsyncGenerator[Event, None]:
         """The events of one turn. Every other method, and every protocol of the server, comes through here."""
-        return take_turn(request, self.format, self.generator)
+        if os.getpid() != self._process:
+            raise GenerationError("A model cannot be used after a fork, which loses its threads. Load it in the child.")
+        async with aclosing(take_turn(request, self.format, self.generator)) as events:
+            async for event in events:
+                yield event
 
     def astream(
         self, messages: Messages, tools: Iterable[ToolSource] | None = None, **options: Unpack[Options]
@@ -56,8 +65,8 @@ class Model:
         tools: Iterable[ToolSource] | None = None,
         *,
         max_steps: int = 10,
-        max_repeats: int = 1,
-        approve: Callable[[Call], bool | Awaitable[bool]] | None = None,
+        max_repeats: int = 3,
+        approve: Approve | None = None,
         on_event: Callable[[Event | Outcome], object] | None = None,
         concurrent: bool = False,
         tool_timeout: float | None = None,
@@ -68,7 +77,8 @@ class Model:
         Args:
             max_steps: Rounds of calls, after which the model must answer.
             max_repeats: How often a call may come again with the same result before the model must answer.
-            approve: Sees each call just before it runs, and refuses it by returning False.
+            approve: Sees each call just before it runs. True lets it run, and a dict runs it with those arguments.
+                Anything else refuses it; a string is the reason that the model is given.
             on_event: Sees every event of every turn, and each call's Outcome.
             concurrent: Run the calls of one round at the same time, on threads.
             tool_timeout: Seconds to wait for a tool, which then runs on a thread of its own.
@@ -79,11 +89,14 @@ class Model:
         listed = read_tools(tools)
         if idle := [tool.spec.name for tool in listed if tool.invoke is None]:
             raise RequestError(f"Tool {idle[0]!r} has no function to run. Use yobu.tool(spec, function), or chat().")
+        if approve is None and (guarded := [tool.spec.name for tool in listed if tool.needs_approval]):
+            raise RequestError(f"Tool {guarded[0]!r} needs approval, so run() needs an `approve` function.")
         request = make_request(options, listed, messages=read_messages(messages), nested=True)
         report = on_event or (lambda event: None)
         by_name = {tool.spec.name: tool for tool in listed}
-        executor = Executor(by_name, approve or (lambda call: True), report, concurrent, tool_timeout)
-        return await run_loop(request, partial(self._reply, report=report), executor, self._fit, max_steps, max_repeats)
+        executor = Executor(by_name, approve, report, concurrent, tool_timeout)
+        fitter = Fitter(self.format.vocabulary, self.generator.context, self._prompt_size)
+        return await run_loop(request, partial(self._reply, report=report), executor, fitter, max_steps, max_repeats)
 
     async def aextract(
         self, messages: Messages, into: type[T] | Mapping[str, Any] | None = None, **options: Unpack[Options]
@@ -94,7 +107,9 @@ class Model:
         for _ in range(_EXTRACT_ATTEMPTS):
             reply = await self._reply(request)
             if reply.finish != "stop":
-                raise GenerationError(f"The value was cut off after {reply.usage.completion_tokens} tokens.")
+                raise GenerationError(
+                    f"The value was cut off after {reply.usage.completion_tokens} tokens. {reply.cut_off or ''}".strip()
+                )
             try:
                 return typed.read(reply.text)  # type: ignore[no-any-return]
             except ValueError as error:  # a validator written in Python, which no schema shows
@@ -107,7 +122,7 @@ class Model:
         """Continue raw text, with no chat template. Control tokens in `prompt` count as such."""
         request = make_request(options, raw_prompt=prompt)
         reply = await self._reply(request)
-        if reply.finish == "length" and (request.schema, request.grammar, request.regex) != (None, None, None):
+        if reply.finish == "length" and request.form:
             raise GenerationError(f"The text was cut off after {reply.usage.completion_tokens} tokens: {reply.text!r}")
         return reply.text
 
@@ -126,17 +141,19 @@ class Model:
                     return event.reply
         raise GenerationError("The turn ended without a reply.")
 
-    def _fit(self, results: Sequence[str], used: Usage) -> list[str]:
-        """Results may take most of the room that is left; the rest is for the answer."""
-        context = self.generator.context
-        room = max((context - used.prompt_tokens - used.completion_tokens) * 3 // 4, context // 16)
-        return fit(results, room, self.format.vocabulary)
+    def _prompt_size(self, request: Request) -> int:
+        return len(self.format.prompt(fitted(request, self.format, self.generator.context)).tokens)
 
     def close(self) -> None:
-        self.generator.close()
+        self._close()
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *exception: object) -> None:
         self.close()
+
+
+def _close(generator: TokenGenerator, process: int) -> None:
+    if os.getpid() == process:  # in a forked child, its threads are gone and their locks may be held
+        generator.close()

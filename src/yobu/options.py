@@ -1,15 +1,13 @@
 """The keyword options that the model's methods share, and the Request that they make."""
 
 import difflib
-import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import fields
 from typing import Any, TypedDict
 
 from yobu.errors import RequestError
-from yobu.messages import Message
-from yobu.request import Request, Sampling, Schema, read_tool_choice
+from yobu.request import Form, GrammarForm, JsonForm, RegexForm, Request, Sampling, read_tool_choice
 from yobu.tools.functions import Tool, tool
 from yobu.tools.types import typed_schema
 
@@ -20,6 +18,7 @@ class Options(TypedDict, total=False):
     tool_choice: Any  # "auto", "none", "required", a tool, its name, or one of OpenAI's objects
     parallel_tool_calls: bool | None
     tool_search: bool | None
+    withhold: bool | None
     schema: Any  # a JSON Schema or a type
     grammar: Any  # GBNF, Lark, or anything that `regex` or `schema` takes
     regex: str | re.Pattern[str] | None
@@ -52,8 +51,10 @@ def make_request(options: Options, tools: Sequence[Tool] = (), **given: Any) -> 
         near = difflib.get_close_matches(name, Options.__optional_keys__, n=1)
         raise RequestError(f"Unknown option {name!r}." + (f" Did you mean {near[0]!r}?" if near else ""))
     values: dict[str, Any] = {name: value for name, value in options.items() if value is not None}
-    if "grammar" in values and (kind := _kind_of(values["grammar"])) not in values:
-        values[kind] = values.pop("grammar")
+    forms = [_read_form(name, values.pop(name)) for name in ("schema", "grammar", "regex") if name in values]
+    if len(forms) > 1:
+        raise RequestError("Give only one of an output schema, a grammar and a regular expression.")
+    values["form"] = forms[0] if forms else None
     for name, read in _READERS.items():
         if name in values:
             values[name] = read(values[name])
@@ -63,15 +64,16 @@ def make_request(options: Options, tools: Sequence[Tool] = (), **given: Any) -> 
     )
     values["parallel"] = values.pop("parallel_tool_calls", True)
     sampling = Sampling(**{each.name: values.pop(each.name) for each in fields(Sampling) if each.name in values})
-    if "schema" in values and given.get("messages"):
-        given["messages"] = _with_schema(given["messages"], values["schema"])
     return Request(tools=tuple(each.spec for each in tools), sampling=sampling, **values, **given)
 
 
-def _with_schema(messages: tuple[Message, ...], schema: Schema) -> tuple[Message, ...]:
-    """A grammar cannot tell the model what the fields mean. The schema goes first, where the prefix cache finds it."""
-    rule = Message("system", f"Answer with JSON of this schema: {json.dumps(schema, ensure_ascii=False)}")
-    return messages if messages[0] == rule else (rule, *messages)
+def _read_form(option: str, source: Any) -> Form:
+    match _kind_of(source) if option == "grammar" else option:
+        case "grammar":
+            return GrammarForm(source)
+        case "regex":
+            return RegexForm(_regex(source))
+    return JsonForm(typed_schema(source).schema)
 
 
 def _kind_of(grammar: Any) -> str:
@@ -87,8 +89,6 @@ def _regex(regex: str | re.Pattern[str]) -> str:
 
 
 _READERS: dict[str, Any] = {
-    "schema": lambda source: typed_schema(source).schema,
-    "regex": _regex,
     "stop": lambda stop: (stop,) if isinstance(stop, str) else tuple(stop),
     "logit_bias": lambda biases: tuple((int(token), bias) for token, bias in biases.items()),
 }

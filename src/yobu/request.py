@@ -4,7 +4,6 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from itertools import takewhile
 from typing import Any, Literal, Self, TypeAlias
 
 from yobu import limits
@@ -83,6 +82,24 @@ class Sampling:
 
 
 @dataclass(frozen=True)
+class JsonForm:
+    schema: Schema
+
+
+@dataclass(frozen=True)
+class GrammarForm:
+    source: str  # GBNF or Lark
+
+
+@dataclass(frozen=True)
+class RegexForm:
+    pattern: str
+
+
+Form: TypeAlias = JsonForm | GrammarForm | RegexForm
+
+
+@dataclass(frozen=True)
 class Request:
     messages: tuple[Message, ...] = ()
     raw_prompt: str | None = None  # sent as it is, control tokens included, in place of `messages`
@@ -91,9 +108,8 @@ class Request:
     allowed: tuple[str, ...] | None = None  # narrows the grammar but not the prompt, so the prefix cache still hits
     parallel: bool = True
     nested: bool = False  # an argument may itself be a Call; only the tool loop can honour that
-    schema: Schema | None = None  # the reply's text is JSON of this schema
-    grammar: str | None = None  # the reply's text follows this GBNF or Lark grammar
-    regex: str | None = None  # the reply's text matches this
+    form: Form | None = None  # what the reply's text is held to
+    withhold: bool = True  # False leaves it to the model alone whether to call
     sampling: Sampling = Sampling()
     reasoning: bool | None = None  # None: as the model does by default
     reasoning_budget: int | None = None  # tokens
@@ -116,10 +132,11 @@ class Request:
             raise RequestError(f"tool_choice names {unknown[0]!r}, which is not one of the tools.")
         if self.choice == "required" and not self.callable_tools:
             raise RequestError("tool_choice requires a call, but there are no tools.")
-        if sum(constraint is not None for constraint in (self.schema, self.grammar, self.regex)) > 1:
-            raise RequestError("Give only one of an output schema, a grammar and a regular expression.")
         if self.reasoning_budget is not None and self.reasoning_budget < 0:
             raise RequestError(f"reasoning_budget must be at least 0, not {self.reasoning_budget}.")
+
+    def tool(self, name: str) -> ToolSpec:
+        return next(tool for tool in self.tools if tool.name == name)
 
     @property
     def question(self) -> str:
@@ -127,10 +144,11 @@ class Request:
         return next((m.content for m in reversed(self.messages) if m.role == "user"), self.raw_prompt or "")
 
     @property
-    def calls_so_far(self) -> list[Call]:
-        """The calls that were made since the user last spoke."""
-        since = takewhile(lambda message: message.role != "user", reversed(self.messages))
-        return [call for message in since for call in message.calls]
+    def just_answered(self) -> tuple[Call, ...]:
+        """The calls whose results end the conversation."""
+        if not self.messages or self.messages[-1].role != "tool":
+            return ()
+        return next((message.calls for message in reversed(self.messages) if message.role != "tool"), ())
 
     @property
     def callable_tools(self) -> tuple[ToolSpec, ...]:

@@ -4,6 +4,7 @@ Only the weights are scripted. The prompt, grammar, scheduler, parser and valida
 """
 
 import functools
+import threading
 import time
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, TypeAlias
@@ -20,6 +21,7 @@ from yobu.model import Model
 from yobu.vocabulary import Vocabulary
 
 Script: TypeAlias = str | Callable[[str], str]  # raw text, or a function from the prompt to it
+_KEPT_CHARACTERS = 500_000  # of the latest prompts
 
 
 def scripted_model(
@@ -57,7 +59,7 @@ class ScriptedEngine(Engine):
     """Its KV is the tokens themselves, so a wrong cut or share shows as a wrong reply."""
 
     shares_memory = True
-    takes_trees = True
+    drafts = "tree"
     token_cost = 0.03
 
     def __init__(self, vocabulary: Vocabulary, context: int, delay: float = 0.0) -> None:
@@ -101,9 +103,9 @@ class ScriptedEngine(Engine):
     def cut(self, sequence: int, length: int) -> None:
         self.held[sequence] = self.held.get(sequence, [])[:length]
 
-    def keep(self, sequence: int, length: int, path: Sequence[int]) -> None:
+    def commit(self, sequence: int, length: int, path: Sequence[int]) -> None:
         held = self.held[sequence]
-        self.held[sequence] = held[:length] + [held[index] for index in path]
+        self.held[sequence] = held[:length] + [held[length + index] for index in path]
 
 
 def _branch(span: Span, index: int) -> list[int]:
@@ -124,11 +126,25 @@ class ScriptedScheduler(Scheduler):
     def __init__(self, engine: ScriptedEngine, vocabulary: Vocabulary, replies: Sequence[Script], **options: Any):
         super().__init__(engine, vocabulary, **options)
         self._replies = list(replies)
+        self._started: list[SequenceState] = []
+        self._lock = threading.Lock()
         self.prompts: list[str] = []
 
     def start(self, job: Job) -> SequenceState:
+        if job.aside:
+            return super().start(job)
         reply = self._replies.pop(0) if len(self._replies) > 1 else self._replies[0]
-        self.prompts.append(self._vocabulary.decode(job.prompt))
-        text = reply(self.prompts[-1]) if callable(reply) else reply
-        self.engine.scripts[tuple(job.prompt)] = [*self._vocabulary.encode(text), min(self._vocabulary.ends)]
-        return super().start(job)
+        self.prompts.append(prompt := self._vocabulary.decode(job.prompt))
+        text = reply(prompt) if callable(reply) else reply
+        with self._lock:
+            self._forget_old()
+            self.engine.scripts[tuple(job.prompt)] = [*self._vocabulary.encode(text), min(self._vocabulary.ends)]
+            self._started.append(sequence := super().start(job))
+        return sequence
+
+    def _forget_old(self) -> None:
+        self._started = [sequence for sequence in self._started if not sequence.finished]
+        in_use = {tuple(sequence.job.prompt) for sequence in self._started}
+        self.engine.scripts = {prompt: script for prompt, script in self.engine.scripts.items() if prompt in in_use}
+        while len(self.prompts) > 1 and sum(map(len, self.prompts)) > _KEPT_CHARACTERS:
+            del self.prompts[0]

@@ -72,6 +72,10 @@ class Vocabulary:
                 tokens += [self.controls[piece]] if index % 2 else self.encode_plain(restore(piece), index == 0)
         return tokens
 
+    def first_token(self, text: str) -> int:
+        """The token that plain `text` starts with, in the middle of a reply."""
+        return self.encode_plain(text[:_LONGEST_TOKEN], False)[0]
+
     def token_bytes(self, token: int) -> bytes:
         return self.guidance.decode_bytes([token])
 
@@ -79,5 +83,15 @@ class Vocabulary:
         return self.guidance.decode_str(list(tokens))
 
 
+@dataclass(frozen=True)
+class TextSide:
+    """What a source tells of a model, apart from its weights."""
+
+    vocabulary: Vocabulary
+    template: str | None
+    width: int | None = None  # of its hidden states
+
+
 _LONG = 10_000  # characters
+_LONGEST_TOKEN = 32  # characters; longer ones are rows of dashes and the like
 _MARKUP = re.compile(r"<[^\s].*>|\[/?[A-Z_]+\]")

@@ -53,7 +53,7 @@ def test_each_branch_of_a_tree_reads_as_if_alone(small_model, small_folder):
     stem, (japan,), (france,), (verb,) = encode("The capital of"), encode(" Japan"), encode(" France"), encode(" is")
     tree = Span(0, 0, [*stem, japan, france, verb, verb], [5, 6], [-1, 0, 1, 2, 2, 3, 4])
     assert engine.forward([tree]).argmax(axis=1).tolist() == encode(" Tokyo Paris")
-    engine.keep(0, 3, [4])
+    engine.commit(0, 3, [1])
     assert engine.forward([Span(0, 4, [verb], [0])]).argmax() == encode(" Paris")[0]
 
 

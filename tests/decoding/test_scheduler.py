@@ -11,11 +11,12 @@ import pytest
 from yobu.bridge import block
 from yobu.decoding import Scheduler
 from yobu.errors import BusyError, GenerationError
-from yobu.generator import Job
+from yobu.generator import Guide, Job
 from yobu.request import Sampling
 from yobu.testing import ScriptedEngine, byte_vocabulary, scripted_model
 
 VOCABULARY = byte_vocabulary()
+RECURRENT = {"shares_any_prefix": False, "drafts": None}
 
 
 class Babbler(ScriptedEngine):
@@ -49,36 +50,37 @@ def finish(generation):
 
 
 def text_of(generation):
-    return "".join(chunk.text for chunk in finish(generation))
+    return "".join(piece.text for chunk in finish(generation) for piece in chunk.pieces)
 
 
-def job(prompt, max_tokens=40, scope="", guess=None, **sampling):
-    return Job(VOCABULARY.encode(prompt), Sampling(max_tokens, **sampling), scope=scope, guess=guess)
+def job(prompt, max_tokens=40, scope="", guide=None, **sampling):
+    return Job(VOCABULARY.encode(prompt), Sampling(max_tokens, **sampling), scope=scope, guide=guide or Guide())
 
 
-def branching_guess(written):
-    return [("aab", 0.3), ("aba", 0.3), ("baa", 0.3)]
+class Branching(Guide):
+    def guess(self):
+        return [("aab", 0.3), ("aba", 0.3), ("baa", 0.3)]
 
 
 @pytest.mark.parametrize(
     "settings",
     [
         {},
-        {"takes_trees": False},
+        {"drafts": "chain"},
         {"max_batch": 16},
         {"capacity": 130, "max_batch": 24},
         {"capacity": 130, "max_batch": 24, "shares_memory": False},
         {"max_sequences": 4},
-        {"cuts_anywhere": False},
+        RECURRENT,
     ],
 )
 def test_drafts_batching_sharing_and_preemption_never_change_a_reply(settings):
     chance = random.Random(1)
     prompts = [chance.choice(["x" * 50, "y" * 40, ""]) + "".join(chance.choices("abc", k=9)) for _ in range(24)]
-    jobs = [job(prompt, guess=branching_guess, temperature=n % 2, seed=n) for n, prompt in enumerate(prompts)]
+    jobs = [job(prompt, guide=Branching(), temperature=n % 2, seed=n) for n, prompt in enumerate(prompts)]
     expected = []
     for one in jobs:
-        plain = Scheduler(babbler(cuts_anywhere=False), VOCABULARY)  # it gets no drafts
+        plain = Scheduler(babbler(**RECURRENT), VOCABULARY)  # it gets no drafts
         expected.append(text_of(plain.start(one)))
         plain.close()
     scheduler = Scheduler(babbler(**settings), VOCABULARY)
@@ -88,7 +90,7 @@ def test_drafts_batching_sharing_and_preemption_never_change_a_reply(settings):
 
 
 def test_requests_share_passes_and_read_a_common_prefix_once():
-    engine = babbler(delay=0.002, cuts_anywhere=True)
+    engine = babbler(delay=0.002)
     scheduler = Scheduler(engine, VOCABULARY)
     generations = [scheduler.start(job("x" * 100 + str(n), 20)) for n in range(8)]
     assert [finish(generation)[-1].cached_tokens for generation in generations] == [0] + [100] * 7
@@ -102,7 +104,7 @@ def test_scopes_share_nothing():
 
 
 def test_an_engine_that_cannot_cut_resumes_from_a_checkpoint_after_the_tools():
-    scheduler = Scheduler(babbler(cuts_anywhere=False), VOCABULARY)
+    scheduler = Scheduler(babbler(**RECURRENT), VOCABULARY)
     jobs = [Job(VOCABULARY.encode("x" * 50 + question), Sampling(3), shared=50) for question in ("one", "two")]
     assert [finish(scheduler.start(one))[-1].cached_tokens for one in jobs] == [0, 50]
 
@@ -122,7 +124,7 @@ def test_a_failing_request_does_not_take_its_batch_with_it():
 
 
 def test_cancelling_frees_the_queue_and_stops_the_work():
-    engine = babbler(delay=0.02, max_sequences=2, cuts_anywhere=False)
+    engine = babbler(delay=0.02, max_sequences=2, **RECURRENT)
     scheduler = Scheduler(engine, VOCABULARY, max_queue=1)
     generations = [scheduler.start(job("a", 150)), scheduler.start(job("b", 150))]
     with pytest.raises(BusyError):

@@ -13,6 +13,7 @@ transformers = pytest.importorskip("transformers")
 
 LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0, "rope_theta": 500.0}
 GRANITE = {"embedding_multiplier": 6, "residual_multiplier": 0.3, "attention_multiplier": 0.05, "logits_scaling": 4}
+GRANITE_4 = {"layer_types": ["attention"] * 2, "num_local_experts": 0, "shared_intermediate_size": 192}
 CASES = {
     "llama": {},
     "llama, tied": {"tie_word_embeddings": True},
@@ -26,6 +27,8 @@ CASES = {
     "qwen3": {"head_dim": 64},
     "smollm3": {"num_hidden_layers": 4},
     "granite": GRANITE,
+    "granitemoehybrid": GRANITE | GRANITE_4 | {"position_embedding_type": "rope"},
+    "granitemoehybrid, no positions": GRANITE | GRANITE_4 | {"position_embedding_type": "nope"},
 }
 
 

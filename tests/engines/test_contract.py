@@ -66,7 +66,7 @@ def opened(request, tmp_path_factory):
     folder = tmp_path_factory.mktemp("model")
     if kind == "gguf":
         path = write_gguf(folder / "x.gguf", architecture) if architecture else request.getfixturevalue("small_gguf")
-        engine = needs("gguf").open_gguf(path, context=256, threads=1, gpu_layers=0).engine
+        engine = needs("gguf").open_gguf(path, context=256, threads=1, gpu_layers=0)[0]
     else:
         if architecture:
             write_checkpoint(folder, architecture, **TINY_CHECKPOINTS[architecture])
@@ -114,14 +114,14 @@ def test_a_shared_prefix_outlives_its_source(subject):
 def test_part_of_a_sequence_is_shared_rightly_or_not_at_all(subject):
     subject.read(0, 0, 30)
     got = subject.engine.share(0, 1, 12)
-    assert got == (12 if subject.engine.cuts_anywhere else 0)
+    assert got == (12 if subject.engine.shares_any_prefix else 0)
     subject.check(subject.read(1, got, 24), range(got, 24))
     subject.check(subject.read(0, 30, 44), range(30, 44))
 
 
 def test_a_rejected_draft_leaves_no_trace(subject):
     subject.engine.forward([Span(0, 0, subject.tokens[:15] + subject.tokens[:20], [])])
-    if subject.engine.cuts_anywhere:
+    if subject.engine.shares_any_prefix:
         subject.engine.cut(0, 15)
         subject.check(subject.read(0, 15, 44), range(15, 44))
     else:
@@ -136,10 +136,10 @@ def test_a_freed_id_starts_empty(subject):
 
 
 def test_saved_kv_comes_back(subject, tmp_path):
-    engine = subject.engine
+    engine = subject[0]
     if engine.identity is None:
         pytest.skip("This engine does not save.")
-    subject.read(0, 0, 30 if engine.cuts_anywhere else 24)
+    subject.read(0, 0, 30 if engine.shares_any_prefix else 24)
     engine.save(0, 24, tmp_path / "kv")
     engine.cut(0, 0)
     engine.load(2, 24, tmp_path / "kv")
@@ -149,7 +149,7 @@ def test_saved_kv_comes_back(subject, tmp_path):
 
 
 def test_an_old_prefix_of_a_sliding_window_survives_other_traffic(tmp_path):
-    engine = needs("gguf").open_gguf(write_gguf(tmp_path / "x.gguf"), context=64, threads=1, gpu_layers=0).engine
+    engine = needs("gguf").open_gguf(write_gguf(tmp_path / "x.gguf"), context=64, threads=1, gpu_layers=0)[0]
     subject = Subject(engine, list(range(60)), 1e-4)
     for sequence in range(1, 4):
         subject.read(sequence, 0, 60)
@@ -169,7 +169,7 @@ def test_the_engines_agree_on_real_weights(small_folder, small_gguf, small_token
     reference = Subject(needs("transformers").open_model(small_folder, context=256, progress=False), small_tokens, 0.05)
     others = [
         onnx.open_model(small_folder, context=256, progress=False),
-        needs("gguf").open_gguf(small_gguf, context=256, threads=1, gpu_layers=0).engine,
+        needs("gguf").open_gguf(small_gguf, context=256, threads=1, gpu_layers=0)[0],
     ]
     for engine in others:
         reference.check(engine.forward([reference.span(0, 0, 44)]), range(44))

@@ -88,7 +88,7 @@ def mixture(data, pieces):
 def parser(data):
     turn = turn_of(data.PickValueInList(list(FAMILIES)), data.ConsumeBool())
     complete, size = data.ConsumeBool(), data.ConsumeIntInRange(1, 9)
-    pieces = [turn.format.encode([call]) for call in CALLS] + [turn.format.encode(CALLS[:2])]
+    pieces = [turn.format.family.write([call]) for call in CALLS] + [turn.format.family.write(CALLS[:2])]
     text = mixture(data, [*pieces, "<think>", "</think>", "\\ud83c\\udf31", "ring()", " \n"])
     whole, chunked = (summary(turn.events(text, step, complete), turn.request.nested) for step in (None, size))
     assert whole == chunked, text

@@ -9,8 +9,9 @@ from llguidance import LLMatcher
 from yobu.events import ArgumentDelta, CallEnd, Reasoning, Text
 from yobu.format import Format
 from yobu.messages import Message
-from yobu.request import Request, ToolSpec
+from yobu.request import GrammarForm, JsonForm, RegexForm, Request, ToolSpec
 from yobu.syntax.families import FAMILIES
+from yobu.syntax.parser import Parser
 from yobu.testing import byte_vocabulary
 
 
@@ -30,9 +31,16 @@ def tool(name="f", required=(), **properties):
 class Turn:
     def __init__(self, format, *tools, **options):
         self.format = format
+        forms = {"schema": JsonForm, "grammar": GrammarForm, "regex": RegexForm}
+        for name in options.keys() & forms:
+            options["form"] = forms[name](options.pop(name))
         self.request = Request(options.pop("messages", (Message("user", "Hi"),)), tools=tools, **options)
-        self.prompt = format.prompt(self.request)
-        self.grammar = format.grammar(self.request, self.prompt)
+        self.start_from(format.prompt(self.request))
+
+    def start_from(self, prompt):
+        self.prompt = prompt
+        self.spec = self.format.spec(self.request, prompt)
+        self.grammar = self.format.grammar(self.spec)
 
     def matcher(self):
         if not hasattr(self, "_matcher"):
@@ -45,7 +53,7 @@ class Turn:
         return matcher.consume_tokens(self.format.vocabulary.encode(text)) and matcher.is_accepting()
 
     def events(self, text, size=None, complete=True):
-        parser = self.format.parser(self.request, self.prompt)
+        parser = Parser.of(self.spec)
         size = size or len(text) or 1
         events = [event for at in range(0, len(text), size) for event in parser.feed(text[at : at + size])]
         return events + parser.finish(complete)

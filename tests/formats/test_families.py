@@ -50,13 +50,13 @@ def wrapped(format, text):
 def test_a_call_is_allowed_and_read_back(format):
     turn = Turn(format, *TOOLS)
     for call in CALLS:
-        text = format.encode([call])
+        text = format.family.write([call])
         assert turn.allows(text), text
         assert turn.read(text) == ("", "", [call]), text
 
 
 def test_several_calls_unless_parallel_is_off(format):
-    text = format.encode(CALLS)
+    text = format.family.write(CALLS)
     assert Turn(format, *TOOLS).allows(text) == (format.family.separator is not None)
     assert not Turn(format, *TOOLS, parallel=False).allows(text)
     if format.family.separator is not None:
@@ -64,7 +64,7 @@ def test_several_calls_unless_parallel_is_off(format):
 
 
 def test_choice_is_enforced(format):
-    answer, ring, note = wrapped(format, "It is 20°C."), format.encode(CALLS[-1:]), format.encode(CALLS[:1])
+    answer, ring, note = wrapped(format, "It is 20°C."), format.family.write(CALLS[-1:]), format.family.write(CALLS[:1])
     for options, expected in [
         ({}, [True, True, True]),
         ({"choice": "none"}, [True, False, False]),
@@ -77,7 +77,7 @@ def test_choice_is_enforced(format):
 
 
 def test_text_before_a_call_is_kept(format):
-    turn, text = Turn(format, *TOOLS), wrapped(format, "One moment.\n") + format.encode(CALLS[:1])
+    turn, text = Turn(format, *TOOLS), wrapped(format, "One moment.\n") + format.family.write(CALLS[:1])
     if not format.family.anchored:
         assert turn.read(text) == ("", "One moment.", CALLS[:1])
     if not format.family.anchored and not format.family.answer:
@@ -87,7 +87,7 @@ def test_text_before_a_call_is_kept(format):
 def test_invalid_calls_cannot_be_written(format):
     turn = Turn(format, *TOOLS)
     for call in (Call("note", {}), Call("note", {"text": "a", "count": 1.5}), Call("ring", {"x": 1}), Call("no", {})):
-        assert not turn.allows(format.encode([call])), call
+        assert not turn.allows(format.family.write([call])), call
 
 
 def test_a_call_or_an_answer_of_the_schema(format):
@@ -95,13 +95,13 @@ def test_a_call_or_an_answer_of_the_schema(format):
     answer = '{"note": "<tool_call"}'
     assert turn.allows(wrapped(format, answer))
     assert turn.read(wrapped(format, answer)) == ("", answer, [])
-    assert turn.allows(format.encode(CALLS[:1]))
-    assert turn.calls(format.encode(CALLS[:1])) == CALLS[:1]
+    assert turn.allows(format.family.write(CALLS[:1]))
+    assert turn.calls(format.family.write(CALLS[:1])) == CALLS[:1]
     assert not turn.allows(wrapped(format, "Hello"))
 
 
 def test_a_cut_off_call_is_not_delivered(format):
-    turn, text = Turn(format, *TOOLS), format.encode(CALLS[:1])
+    turn, text = Turn(format, *TOOLS), format.family.write(CALLS[:1])
     for end in range(len(format.family.trigger), text.index("plain") + 6):
         _, said, calls = turn.read(text[:end], complete=False)
         assert calls == []
@@ -109,7 +109,7 @@ def test_a_cut_off_call_is_not_delivered(format):
 
 
 def test_strings_are_streamed_in_literal_utf8(format):
-    events = Turn(format, *TOOLS).events(format.encode([Call("note", {"text": "春季番茄苗"})]), size=1)
+    events = Turn(format, *TOOLS).events(format.family.write([Call("note", {"text": "春季番茄苗"})]), size=1)
     deltas = [event.text for event in events if isinstance(event, ArgumentDelta)]
     assert "".join(deltas) == '{"text": "春季番茄苗"}'
     assert "番" in deltas
@@ -131,6 +131,8 @@ def test_a_whole_turn_through_the_scheduler(format):
     # The turn steers SmolLM2 by the ordinary tokens that its real vocabulary spells the markers in.
     controls = () if format.family.name == "smollm2" else tuple(format.vocabulary.controls)[2:]
     calls = CALLS[5:6] if format.family.separator is None else [CALLS[5], CALLS[10], CALLS[-1]]
-    with scripted_model(format.encode(calls), family=format.family.name, controls=controls, context=8192) as model:
+    with scripted_model(
+        format.family.write(calls), family=format.family.name, controls=controls, context=8192
+    ) as model:
         reply = model.chat("Hi", tools=[spec.to_dict() for spec in TOOLS])
     assert (reply.text, list(reply.calls), reply.finish) == ("", calls, "calls")

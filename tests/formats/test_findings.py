@@ -38,7 +38,7 @@ def test_a_multiple_just_before_a_control_token():
 def test_a_bare_key_with_a_combining_mark():
     turn, call = Turn(format_of("gemma-4"), takes({"type": "object"})), Call("f", {"x": {"e\u0301\u3000": 1}})
     assert allows(turn, **call.arguments)
-    assert turn.calls(turn.format.encode([call])) == [call]
+    assert turn.calls(turn.format.family.write([call])) == [call]
 
 
 def test_a_raw_string_that_nothing_fits_is_no_dead_end():

@@ -2,7 +2,7 @@ import pytest
 from formats.support import Turn, format_of, tool
 
 from yobu import limits
-from yobu.errors import LimitError
+from yobu.errors import GenerationError, LimitError
 from yobu.format import Format
 from yobu.messages import Call, Message
 from yobu.request import Request
@@ -78,12 +78,13 @@ def test_schemas_that_are_slow_to_compile_are_refused(monkeypatch):
 
 def test_a_long_enum_works():
     turn = Turn(HERMES, tool(city={"enum": [f"city {n}" for n in range(5000)]}))
-    assert turn.allows(HERMES.encode([Call("f", {"city": "city 4999"})]))
+    assert turn.allows(HERMES.family.write([Call("f", {"city": "city 4999"})]))
 
 
-def test_a_value_nested_too_deep_is_no_call():
-    text = HERMES.encode([Call("f", {"x": 0})]).replace("0", "[" * 5000)
-    assert Turn(HERMES, tool(x={})).read(text) == ("", text, [])
+def test_a_value_nested_too_deep_is_an_error_that_names_the_limit():
+    text = HERMES.family.write([Call("f", {"x": 0})]).replace("0", "[" * 5000)
+    with pytest.raises(GenerationError, match="levels in a value: 100"):
+        Turn(HERMES, tool(x={})).read(text)
 
 
 DOUBLING = "{% set ns = namespace(s=START) %}{% for _ in range(60) %}{% set ns.s = STEP %}{% endfor %}{{ ns.s }}"

@@ -33,14 +33,14 @@ def prompt_of(format, *messages, **options):
 
 def test_smollm2_is_known_by_its_template(smollm2):
     assert smollm2.family.name == "smollm2"
-    assert smollm2.encode([CALL]) == '<tool_call>[{"name": "f", "arguments": {"city": "大阪"}}]</tool_call>'
-    assert Turn(smollm2, TOOL).allows(smollm2.encode([CALL, CALL]))
+    assert smollm2.family.write([CALL]) == '<tool_call>[{"name": "f", "arguments": {"city": "大阪"}}]</tool_call>'
+    assert Turn(smollm2, TOOL).allows(smollm2.family.write([CALL, CALL]))
 
 
 def test_the_next_prompt_extends_what_the_model_wrote(smollm2):
     first = prompt_of(smollm2, QUESTION, tools=(TOOL,))
     second = prompt_of(smollm2, QUESTION, Message("assistant", calls=(CALL,)), Message("tool", "Rain"), tools=(TOOL,))
-    assert second.text.startswith(first.text + smollm2.encode([CALL]) + "<|im_end|>")
+    assert second.text.startswith(first.text + smollm2.family.write([CALL]) + "<|im_end|>")
     assert list(second.tokens) == smollm2.vocabulary.encode(second.text)
 
 
@@ -55,7 +55,7 @@ def test_the_prompt_is_the_same_for_any_choice_or_billing_header(smollm2):
     prompts = {
         prompt_of(smollm2, Message("system", f"{header}Be brief."), QUESTION, tools=(TOOL, tool("g")), **choice)
         for header in ("", "x-anthropic-billing-header: cch=1a1a1;\n")
-        for choice in ({}, {"choice": "none"}, {"choice": "required", "allowed": ("g",)})
+        for choice in ({}, {"choice": "required", "allowed": ("g",)})
     }
     assert len(prompts) == 1
 
@@ -82,7 +82,7 @@ def test_a_family_is_detected_from_the_calls_that_its_template_writes():
 def test_another_family_can_be_named():
     format = format_of("hermes", template=NATIVE)
     text = prompt_of(format, QUESTION, Message("assistant", calls=(CALL,)), Message("tool", "Rain"), tools=(TOOL,)).text
-    assert format.encode([CALL]) in text and "<function=" not in text
+    assert format.family.write([CALL]) in text and "<function=" not in text
     with pytest.raises(LoadError, match=r"Unknown format 'hermez'.*hermes"):
         Format(byte_vocabulary(), None, family="hermez")
 

@@ -24,7 +24,7 @@ def takes(schema):
 
 
 def allows(turn, **arguments):
-    return turn.allows(turn.format.encode([Call("f", arguments)]))
+    return turn.allows(turn.format.family.write([Call("f", arguments)]))
 
 
 def walk_and_validate(turn, seeds):
@@ -77,7 +77,7 @@ def test_what_the_grammar_enforces(family, schema, good, bad):
     turn = Turn(format_of(family), takes(schema))
     assert turn.grammar.unenforced == {}
     for value in good:
-        assert turn.calls(turn.format.encode([Call("f", {"x": value})])) == [Call("f", {"x": value})]
+        assert turn.calls(turn.format.family.write([Call("f", {"x": value})])) == [Call("f", {"x": value})]
     assert [value for value in good if not allows(turn, x=value)] == []
     assert [value for value in bad if allows(turn, x=value)] == []
 
@@ -105,7 +105,7 @@ def test_keys_come_in_any_order_and_once_each():
     turn = Turn(HERMES, tool("f", ["a"], a=INTEGER, b=INTEGER, c=INTEGER))
     assert allows(turn, c=1, b=2, a=3) and allows(turn, a=1)
     assert not allows(turn, b=1) and not allows(turn, a=1, d=1)
-    assert not turn.allows(HERMES.encode([Call("f", {"a": 1, "b": 2})]).replace('"b"', '"a"'))
+    assert not turn.allows(HERMES.family.write([Call("f", {"a": 1, "b": 2})]).replace('"b"', '"a"'))
 
 
 def test_a_tool_with_hundreds_of_keys():
@@ -117,11 +117,11 @@ def test_a_tool_with_hundreds_of_keys():
 def test_a_tool_that_nothing_fits_leaves_the_others_working():
     turn = Turn(HERMES, takes(False), tool("g"))
     assert list(turn.grammar.unenforced) == ["f"]
-    assert turn.allows(HERMES.encode([Call("g", {})]))
+    assert turn.allows(HERMES.family.write([Call("g", {})]))
 
 
 def test_escapes_of_any_character_are_allowed_but_not_half_a_pair():
-    turn, text = Turn(HERMES, tool(x=STRING)), HERMES.encode([Call("f", {"x": "@"})])
+    turn, text = Turn(HERMES, tool(x=STRING)), HERMES.family.write([Call("f", {"x": "@"})])
     assert turn.allows(text.replace("@", r"\u6625\ud83c\udf31"))
     assert turn.calls(text.replace("@", r"\u6625\ud83c\udf31")) == [Call("f", {"x": "春🌱"})]
     assert not turn.allows(text.replace("@", r"\ud83c"))
@@ -150,7 +150,7 @@ def test_a_reference_never_reads_a_file(tmp_path):
 
 def test_problems_are_short_and_say_where():
     schema = tool(required=["a"], b={"type": "array", "items": {"type": "string", "maxLength": 3}}).parameters
-    missing, long = sorted(problems(schema, {"b": ["ok", "x" * 10_000]}))
+    missing, long = sorted(problem.sentence for problem in problems(schema, {"b": ["ok", "x" * 10_000]}))
     assert missing == '"a" is a required property.'
     assert long.startswith("b.1: ") and long.endswith("longer than 3 characters.") and len(long) < 400
 

@@ -83,7 +83,9 @@ HISTORIES = {
 
 @pytest.fixture(scope="module", params=TEMPLATES, ids=lambda path: path.stem)
 def format(request):
-    return Format(byte_vocabulary(("<|secret|>",)), request.param.read_text(), name=request.param.stem)
+    made = Format(byte_vocabulary(("<|secret|>",)), request.param.read_text())
+    made.name = request.param.stem
+    return made
 
 
 def test_the_family_is_detected(format):
@@ -104,8 +106,8 @@ def test_calls_round_trip(format):
     turn = Turn(format, *TOOLS, reasoning=False)
     calls = [Call("sow", {"lots": [{"n": 5, "crop": "豆"}]}), Call("read_soil", {"bed": "north", "depth": None})]
     calls = calls[: 1 if format.family.separator is None else 2]
-    assert turn.allows(format.encode(calls))
-    assert turn.read(format.encode(calls)) == ("", "", calls)
+    assert turn.allows(format.family.write(calls))
+    assert turn.read(format.family.write(calls)) == ("", "", calls)
 
 
 def test_only_the_template_makes_control_tokens(format):

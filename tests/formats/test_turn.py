@@ -8,6 +8,7 @@ from yobu.events import CallEnd, CallStart, Text
 from yobu.format import Format
 from yobu.messages import Call
 from yobu.request import Request
+from yobu.syntax.parser import Parser
 from yobu.testing import byte_vocabulary
 
 CHATML = (
@@ -17,7 +18,7 @@ MAY_THINK = CHATML + "<|im_start|>assistant\n{{ '<think></think>' if enable_thin
 MUST_THINK = CHATML + "<|im_start|>assistant\n{{ '<think>\n' }}"
 TOOL, CALL = tool(bed={"type": "string"}), Call("f", {"bed": "north"})
 HERMES = format_of("hermes")
-WRITTEN = HERMES.encode([CALL])
+WRITTEN = HERMES.family.write([CALL])
 
 
 @pytest.fixture(params=[False, True], ids=["spelled", "special"])
@@ -59,12 +60,12 @@ def test_reasoning_can_be_closed_early(special, template, written, closing):
     format = format_of("hermes", template=template, special=special)
     turn = Turn(format, TOOL, choice="required")
     first = turn.prompt
-    prompt, text = format.close_reasoning(first, written)
-    assert (text, prompt.text, prompt.thinking) == (closing, first.text + written + closing, False)
+    prompt = format.close_reasoning(first, written)
+    assert (prompt.text, prompt.thinking) == (first.text + written + closing, False)
     assert list(prompt.tokens) == format.vocabulary.encode(prompt.text)
-    turn.grammar = format.grammar(turn.request, prompt)
+    turn.start_from(prompt)
     assert turn.allows(f"\n\n{WRITTEN}")
-    assert turn.read(f"{written}{closing}\n\n{WRITTEN}") == ("Hm", "", [CALL])
+    assert turn.read(f"\n\n{WRITTEN}") == ("", "", [CALL])
 
 
 def test_harmony_channels(special):
@@ -87,14 +88,14 @@ def test_minicpm3_thinks_then_calls_then_speaks(special):
 
 
 def test_nexusraven_nests_calls_only_when_asked():
-    format = Format(byte_vocabulary(), None, name="Nexusflow/NexusRaven-V2-13B")
+    format = Format(byte_vocabulary(("<human_end>",)), None)
     tools, text = (TOOL, tool("driest", among={"type": "integer"})), "Call: f(bed=driest(among=3))<bot_end>"
     turn = Turn(format, *tools, nested=True)
     assert "Function:\ndef driest(among: int = None):\n" in turn.prompt.text
     assert turn.prompt.text.endswith("User Query: Hi<human_end>\n")
     assert turn.allows(text) and not Turn(format, *tools).allows(text)
     assert turn.calls(text) == [Call("f", {"bed": Call("driest", {"among": 3})})]
-    assert format.encode(turn.calls(text)) == text
+    assert format.family.write(turn.calls(text)) == text
 
 
 @pytest.mark.parametrize("value", ["6*7", "open('x')", "__import__('os')", "[1]+[2]", "1e999"])
@@ -107,11 +108,6 @@ def test_smollm2_declines_with_an_empty_list():
     format, text = format_of("smollm2"), "<tool_call>[]</tool_call>"
     assert Turn(format, TOOL).allows(text) and not Turn(format, TOOL, choice="required").allows(text)
     assert Turn(format, TOOL).events(text) == []
-
-
-def test_the_number_of_calls_is_bounded():
-    turn = Turn(HERMES, TOOL)
-    assert turn.allows(HERMES.encode([CALL] * 64)) and not turn.allows(HERMES.encode([CALL] * 65))
 
 
 def test_a_closer_that_ends_the_turn_never_arrives():
@@ -131,12 +127,12 @@ def test_a_raw_prompt_and_its_text_are_untouched():
     request = Request(raw_prompt="<|im_start|>Once <think>")
     prompt = format.prompt(request)
     assert prompt.tokens[0] == format.vocabulary.controls["<|im_start|>"] and not prompt.thinking
-    assert format.parser(request, prompt).feed(" <think>a\n") == [Text(" <think>a\n")]
+    assert Parser.of(format.spec(request, prompt)).feed(" <think>a\n") == [Text(" <think>a\n")]
 
 
 def test_markup_inside_a_string_or_an_answer_is_data():
     call = Call("f", {"bed": WRITTEN})
-    assert Turn(HERMES, TOOL).calls(HERMES.encode([call])) == [call]
+    assert Turn(HERMES, TOOL).calls(HERMES.family.write([call])) == [call]
     assert Turn(HERMES, TOOL, schema={"type": "string"}).read('"<tool_call>"') == ("", '"<tool_call>"', [])
 
 
@@ -153,7 +149,7 @@ def test_markup_that_is_no_call_is_handed_on_as_text(text):
 
 
 def test_calls_are_numbered_and_keep_their_ids():
-    events = Turn(HERMES, TOOL).events(HERMES.encode([CALL, CALL]))
+    events = Turn(HERMES, TOOL).events(HERMES.family.write([CALL, CALL]))
     starts = [(event.index, event.id) for event in events if isinstance(event, CallStart)]
     assert starts == [(event.index, event.call.id) for event in events if isinstance(event, CallEnd)]
     assert [index for index, _ in starts] == [0, 1] and starts[0][1] != starts[1][1]

@@ -134,17 +134,19 @@ def test_the_step_limit_ends_in_an_answer(script):
     assert (result.text, result.finish, len(result.calls)) == ("Enough.", "max_steps", 2)
 
 
-def test_a_model_that_only_ever_calls_is_stopped_at_its_first_fruitless_repeat(script):
-    result = script(*[call("add", a=1, b=1)] * 9).run("Go.", [add], max_tokens=100)
-    assert len(result.calls) == 2
+def test_a_model_that_only_ever_calls_is_stopped_and_the_finish_says_so(script):
+    result = script(*[call("add", a=1, b=1)] * 4, "Enough.").run("Go.", [add])
+    assert (len(result.calls), result.finish) == (4, "repeats")
 
 
 @pytest.mark.parametrize(
     ("states", "options", "finish"),
     [
         (["10%", "60%", "done"], {}, "stop"),
-        (["busy", "busy"], {}, "repeats"),
-        (["busy", "busy", "done"], {"max_repeats": 3}, "stop"),
+        (["4", "4", "2"], {}, "stop"),  # a die may show one face twice
+        (["busy"] * 4, {}, "repeats"),
+        (["busy", "busy"], {"max_repeats": 1}, "repeats"),
+        (["busy"] * 4 + ["done"], {"max_repeats": 5}, "stop"),
     ],
 )
 def test_polling_goes_on_while_the_result_changes(script, states, options, finish):

@@ -18,7 +18,7 @@ def test_the_public_api():
     assert " ".join(yobu.__all__) == (
         "ArgumentDelta BusyError Call CallEnd CallStart ContextOverflowError Done Event GenerationError LimitError "
         "LoadError MCPTools Model Options Outcome Reasoning Reply RequestError Result Start Text Token Tokens Tool "
-        "ToolError Usage YobuError load tool"
+        "ToolError Usage Withheld YobuError load tool"
     )
     assert all(getattr(yobu, name) for name in yobu.__all__)
     methods = " ".join(name for name in dir(yobu.Model) if not name.startswith("_"))

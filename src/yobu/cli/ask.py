@@ -9,8 +9,9 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from yobu.cli.options import NO_MODEL, GenerationOptions, LoopOptions, ModelOptions, ToolOptions
-from yobu.cli.terminal import json_line, reserved_stdout
+from yobu.cli.terminal import reserved_stdout
 from yobu.errors import RequestError
+from yobu.printable import json_line
 
 
 def ask(
@@ -40,8 +41,8 @@ def ask(
     if not question or not question.strip():
         hint = 'Give a model and a question: yobu ask MODEL "QUESTION".'
         raise RequestError(f"{hint}\n{NO_MODEL}" if " " in model or not model.isascii() else hint)
-    with reserved_stdout() as output, open_tools(tools) as (listed, served), loading.load(model) as loaded:
-        display = Display(None if json else output, guarded=() if loop.yes else served)
+    with reserved_stdout() as output, open_tools(tools) as (listed, guarded), loading.load(model) as loaded:
+        display = Display(None if json else output, guarded=() if loop.yes else guarded)
         messages = [*tools.opening(), {"role": "user", "content": question}]
         keywords = tools.keywords() | loop.keywords() | generation.keywords()
         result = loaded.run(messages, listed, approve=display.approve, on_event=display.show, **keywords)
@@ -49,4 +50,5 @@ def ask(
         if json:
             calls = [{"name": c.name, "arguments": c.arguments, "result": c.data} for c in result.calls]
             summary = {"text": result.text, "calls": calls, "usage": asdict(result.usage), "finish": result.finish}
+            summary["withheld"] = [call.to_record() for call in result.withheld]
             print(json_line(summary), file=output)

@@ -32,21 +32,24 @@ def chat(
     """
     from yobu.cli.session import Display, open_tools
 
-    with reserved_stdout() as output, open_tools(tools) as (listed, served), loading.load(model) as loaded:
+    with reserved_stdout() as output, open_tools(tools) as (listed, guarded), loading.load(model) as loaded:
         keywords = tools.keywords() | loop.keywords() | generation.keywords() | {"drop_history": drop_history}
         messages = tools.opening()
         for line in _lines():
             if line == "/clear":
                 messages = tools.opening()
                 continue
-            display = Display(output, guarded=() if loop.yes else served)
+            display = Display(output, guarded=() if loop.yes else guarded)
             asked = [*messages, {"role": "user", "content": line}]
             try:
                 result = loaded.run(asked, listed, approve=display.approve, on_event=display.show, **keywords)
             except (KeyboardInterrupt, YobuError) as error:
                 if not sys.stdin.isatty():
                     raise
-                note(f"\n{str(error) or 'Interrupted.'} That turn is left out of the conversation.", "yellow")
+                done = getattr(error, "result", None)
+                messages = done.messages if done else messages
+                kept = "The calls that ran stay in" if done else "That turn is left out of"
+                note(f"\n{str(error) or 'Interrupted.'} {kept} the conversation.", "yellow")
             else:
                 display.finish(result)
                 messages = result.messages

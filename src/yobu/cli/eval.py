@@ -9,7 +9,8 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from yobu.cli.options import ModelOptions
-from yobu.cli.terminal import json_line, note, printable
+from yobu.cli.terminal import note
+from yobu.printable import json_line, printable
 
 
 def eval(
@@ -20,6 +21,7 @@ def eval(
     output: Path | None = None,
     against: Path | None = None,
     max_tokens: int = 512,
+    withhold: bool = True,
     served_model: str = "default",
     api_key: Annotated[str | None, Parameter(env_var="YOBU_EVAL_KEY")] = None,
     json: Annotated[bool, Parameter(negative=())] = False,
@@ -34,20 +36,21 @@ def eval(
         output: Where each case's result is kept. A run resumes from it; delete it to start again.
         against: The results of another run, to compare with case by case.
         max_tokens: The most tokens in one reply.
+        withhold: Let yobu hold back calls that look needless or have invented values.
         served_model: The model's name at the URL.
         api_key: The key for the URL.
         json: Print the report as JSON.
     """
-    from tqdm import tqdm
-
     from yobu.evaluation import report, runs, targets
     from yobu.evaluation.cases import read_cases
+    from yobu.progress import track
     from yobu.tools.files import load_tools
 
     listed = read_cases(cases, [tool.spec for path in tools for tool in load_tools(path)])
     baseline = runs.read_results(against) if against else None
     settings = {key: value for key, value in vars(loading).items() if value != getattr(ModelOptions(), key)}
     settings.pop("upstream_key", None)
+    settings |= {} if withhold else {"withhold": False}
     label = (
         f"{model} (model={served_model}, max_tokens={max_tokens}{''.join(f', {k}={v}' for k, v in settings.items())})"
     )
@@ -55,11 +58,11 @@ def eval(
     output = output or Path(f"{cases[0].stem}.{re.sub(r'[^A-Za-z0-9.]+', '-', model)[-40:]}-{digest}.results.jsonl")
     with ExitStack() as stack:
         if re.match("https?://", model, re.IGNORECASE):
-            target = targets.server_target(model, max_tokens, served_model, api_key)
+            target = targets.server_target(model, max_tokens, served_model, api_key, withhold)
         else:
-            target = targets.model_target(stack.enter_context(loading.load(model)), max_tokens)
+            target = targets.model_target(stack.enter_context(loading.load(model)), max_tokens, withhold)
         note(f"Results are kept in {output}")
-        results = list(tqdm(runs.run(listed, target, label, output), total=len(listed), unit="case"))
+        results = list(track(runs.run(listed, target, label, output), "Cases", len(listed)))
     figures = report.summarise(results) | ({"against": report.compare(results, baseline)} if baseline else {})
     print(json_line(figures) if json else printable("\n".join(_lines(figures))))
 
@@ -74,6 +77,9 @@ def _lines(figures: dict[str, Any]) -> list[str]:
         lines.append(f"{name:{width}}  {accuracy} {row['median_seconds']:9.2f} {row['p90_seconds']:7.2f}")
     failures = ", ".join(f"{count} {kind}" for kind, count in figures["failures"].items())
     lines += ["", f"Failures: {failures or 'none'}", f"Invalid calls: {figures['invalid_calls']}"]
+    if withheld := figures["withheld"]:
+        lines.append(f"Withheld calls: {len(withheld)}, of which {sum(call['right'] for call in withheld)} were right")
+        lines += [f"  {call['id']}: {call['name']}{' (right)' * call['right']}. {call['reason']}" for call in withheld]
     if figures["confidence_auroc"] is not None:
         lines.append(f"Confidence, right against wrong calls: AUROC {figures['confidence_auroc']:.2f}")
     if against := figures.get("against"):

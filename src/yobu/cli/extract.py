@@ -12,10 +12,11 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from yobu.cli.options import NO_MODEL, GenerationOptions, ModelOptions
-from yobu.cli.terminal import json_line, note, reserved_stdout
+from yobu.cli.terminal import note, reserved_stdout
 from yobu.errors import RequestError, YobuError
 from yobu.extraction.documents import Document, Kind, find_files, read_documents
 from yobu.extraction.journal import Journal, Record
+from yobu.printable import json_line
 
 
 def extract(
@@ -43,11 +44,11 @@ def extract(
         field: The column or key that holds the text. By default the model sees the whole record.
         batch: How many documents are in flight at once.
     """
-    from tqdm import tqdm
-
     from yobu.options import make_request
+    from yobu.progress import track
     from yobu.tools.files import load_schema
     from yobu.tools.results import jsonable
+    from yobu.tools.types import typed_schema
 
     if not model:
         raise RequestError(NO_MODEL)
@@ -70,7 +71,8 @@ def extract(
 
     with reserved_stdout() as stdout:
         into = load_schema(schema)
-        wanted = make_request(generation.keywords() | {"schema": into}, raw_prompt="").schema
+        make_request(generation.keywords(), raw_prompt="")  # mistakes show before a long download does
+        wanted = typed_schema(into).schema
         files = find_files(inputs or [Path("-")], skip=output.resolve() if output else None)
         documents = list(read_documents(files, read_as, field))
         if not documents:
@@ -81,17 +83,16 @@ def extract(
             loading.load(model, max_queue=max(batch, 256)) as loaded,
             closing(_in_order(work, documents, batch)) as records,
         ):
-            for document, record in tqdm(
-                zip(documents, records, strict=True), total=len(documents), unit="doc", disable=None
-            ):
-                with tqdm.external_write_mode():
-                    if "error" in record:
-                        failures += 1
-                        note(f"{document.source}: {record['error']}", "red")
-                    if journal:
-                        journal.add({"source": document.source} | record, document.text)
-                    else:
-                        print(json_line({"source": document.source} | record), file=stdout)
+            # Records that go to the terminal show the progress themselves, and would run through a bar.
+            shown = sys.stderr.isatty() and (journal is not None or not stdout.isatty())
+            for document, record in track(zip(documents, records, strict=True), "Documents", len(documents), shown):
+                if "error" in record:
+                    failures += 1
+                    note(f"{document.source}: {record['error']}", "red")
+                if journal:
+                    journal.add({"source": document.source} | record, document.text)
+                else:
+                    print(json_line({"source": document.source} | record), file=stdout)
         if journal:
             journal.finish(set(map(str, files)))
     if failures:

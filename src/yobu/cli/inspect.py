@@ -3,7 +3,8 @@
 # ruff: noqa: B008  (the option groups are frozen)
 
 from yobu.cli.options import GenerationOptions, ModelOptions, ToolOptions
-from yobu.cli.terminal import printable, reserved_stdout
+from yobu.cli.terminal import reserved_stdout
+from yobu.printable import printable
 
 
 def inspect(
@@ -15,7 +16,7 @@ def inspect(
     generation: GenerationOptions = GenerationOptions(),
     loading: ModelOptions = ModelOptions(),
 ) -> None:
-    """Show a model's format, the exact prompt, the grammar, and what the grammar cannot enforce.
+    """Show a model's format and profile, the exact prompt, the grammar, and what the grammar cannot enforce.
 
     Args:
         model: A Hugging Face id, a folder, a .gguf file, REPO:QUANT or a server's URL.
@@ -24,17 +25,18 @@ def inspect(
     from yobu.cli.session import open_tools
     from yobu.messages import read_messages
     from yobu.options import make_request
-    from yobu.turn import plan
+    from yobu.turn.planning import Planner
 
     with reserved_stdout() as output, open_tools(tools) as (listed, _), loading.load(model) as loaded:
         messages = read_messages([*tools.opening(), {"role": "user", "content": question}])
         request = make_request(tools.keywords() | generation.keywords(), listed, messages=messages, nested=True)
         context = loaded.generator.context
-        planned = plan(request, loaded.format, context)
+        planned = Planner(loaded.format, loaded.generator).first(request)
         shown = ", ".join(tool.name for tool in planned.request.tools)
         unenforced = [f"{name}: {each}" for name, listed in planned.grammar.unenforced.items() for each in listed]
         sections = {
             "Format": loaded.format.family.name,
+            "Profile": "\n".join(f"{name}: {value}" for name, value in vars(loaded.format.profile).items()),
             f"Tools shown ({len(planned.request.tools)} of {len(listed)})": shown,
             f"Prompt ({len(planned.prompt.tokens):,} of {context:,} tokens)": planned.prompt.text,
             "Grammar": planned.grammar.lark,

@@ -122,6 +122,7 @@ class ToolOptions:
         system: A system message.
         tool_choice: auto, none, required, or a tool's name.
         tool_search: Show the model only the tools that matter, when there are many.
+        withhold: Hold back calls that look needless or have invented values.
     """
 
     tools: tuple[Path, ...] = ()
@@ -130,12 +131,13 @@ class ToolOptions:
     system: str | None = None
     tool_choice: str = "auto"
     tool_search: bool = True
+    withhold: bool = True
 
     def opening(self) -> list[dict[str, Any]]:
         return [{"role": "system", "content": self.system}] if self.system else []
 
     def keywords(self) -> Any:
-        return {"tool_choice": self.tool_choice, "tool_search": self.tool_search}
+        return {"tool_choice": self.tool_choice, "tool_search": self.tool_search, "withhold": self.withhold}
 
 
 @Parameter(name="*", group="Tools")
@@ -144,7 +146,7 @@ class LoopOptions:
     """How calls are run.
 
     Attributes:
-        yes: Run MCP tools without asking.
+        yes: Run MCP tools, and others that need approval, without asking.
         max_steps: Rounds of calls, after which the model must answer.
         concurrent: Run the calls of one round at the same time.
         tool_timeout: Seconds to wait for a tool before the model is told that it gave no result.

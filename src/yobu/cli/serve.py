@@ -47,6 +47,7 @@ class ServerOptions:
         ssl_keyfile: Its private key.
         seed: The seed of requests that give none.
         tool_search: Show the model only the tools that matter, unless a request says otherwise.
+        withhold: Hold back calls that look wrong, unless a request says otherwise.
         max_queue: How many requests may wait before the next gets 429.
         drain: Seconds that running requests get to finish after SIGTERM.
     """
@@ -62,6 +63,7 @@ class ServerOptions:
     ssl_keyfile: ExistingFile | None = None
     seed: int | None = None
     tool_search: bool = True
+    withhold: bool = True
     max_queue: int = 256
     drain: int = 30
 
@@ -130,6 +132,7 @@ def serve(
         root_path=server.root_path,
         seed=server.seed,
         tool_search=server.tool_search,
+        withhold=server.withhold,
     )
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     logging.getLogger("yobu").setLevel(logging.INFO)

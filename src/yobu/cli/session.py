@@ -7,11 +7,12 @@ from contextlib import ExitStack, contextmanager
 from typing import TextIO
 
 from yobu.cli.options import ToolOptions
-from yobu.cli.terminal import json_line, note, printable
+from yobu.cli.terminal import note
 from yobu.errors import RequestError
 from yobu.events import Done, Event, Reasoning, Text
-from yobu.messages import Call
+from yobu.messages import Call, Withheld
 from yobu.options import make_request
+from yobu.printable import json_line, printable
 from yobu.tools.execution import Outcome
 from yobu.tools.files import load_tools
 from yobu.tools.functions import Tool
@@ -19,7 +20,6 @@ from yobu.tools.loop import Result
 
 _PREVIEW = 300
 _ENDINGS = {
-    "length": "The reply was cut off by the token limit or the context.",
     "max_steps": "The step limit was reached, so the model had to answer.",
     "repeats": "The model kept repeating a call, so it had to answer.",
 }
@@ -27,7 +27,7 @@ _ENDINGS = {
 
 @contextmanager
 def open_tools(options: ToolOptions) -> Iterator[tuple[list[Tool], set[str]]]:
-    """All the tools, and the names of those that come from MCP servers."""
+    """All the tools, and the names of those to ask about: the marked ones, and those of MCP servers."""
     with ExitStack() as stack:
         own = [tool for path in options.tools for tool in load_tools(path)]
         served: list[Tool] = []
@@ -38,7 +38,7 @@ def open_tools(options: ToolOptions) -> Iterator[tuple[list[Tool], set[str]]]:
             taken = [tool.spec.name for tool in own]
             served = stack.enter_context(MCPTools(options.mcp, timeout=options.mcp_timeout, taken=taken))
         make_request(options.keywords(), own + served, raw_prompt="")  # mistakes show before a long download does
-        yield own + served, {tool.spec.name for tool in served}
+        yield own + served, {tool.spec.name for tool in own + served if tool.needs_approval or tool in served}
 
 
 @contextmanager
@@ -69,13 +69,12 @@ class Display:
         self._open_line: str | None = None
 
     def approve(self, call: Call) -> bool:
-        arguments = ", ".join(f"{json_line(name)[1:-1]}={json_line(value)}" for name, value in call.arguments.items())
-        note(f"→ {call.name}({arguments})", "cyan")
+        note(f"→ {_shown(call)}", "cyan")
         if call.name not in self._guarded:
             return True
         if not sys.stdin.isatty():
             raise RequestError(
-                f"{call.name} is an MCP tool, and there is no terminal to ask on. Pass --yes to allow it."
+                f"{call.name} needs approval, and there is no terminal to ask on. Pass --yes to allow it."
             )
         note("  Run it? [y/N] ", "bold", end="")
         return sys.stdin.readline().strip().lower() in ("y", "yes")
@@ -92,6 +91,11 @@ class Display:
                 self._begin(None)
                 if reply.dropped_messages:
                     note(f"The {reply.dropped_messages} oldest messages did not fit, and were left out.")
+                if reply.cut_off:
+                    note(f"The reply was cut off. {reply.cut_off}", "yellow")
+            case Withheld():
+                self._begin(None)
+                note(f"Withheld: {_shown(event)}. {event.reason}", "yellow")
             case Outcome():
                 text = event.text
                 more = f"… ({len(text):,} characters)" if len(text) > _PREVIEW else ""
@@ -105,3 +109,8 @@ class Display:
         if self._open_line not in (None, line):
             print(file=self._output if self._open_line == "text" else sys.stderr, flush=True)
         self._open_line = line
+
+
+def _shown(call: Call) -> str:
+    arguments = ", ".join(f"{json_line(name)[1:-1]}={json_line(value)}" for name, value in call.arguments.items())
+    return f"{call.name}({arguments})"

@@ -9,6 +9,7 @@ from yobu.decoding.sequence import SequenceState
 from yobu.engines.engine import Engine, Logits, Span
 
 _MAX_DRAFT = 64
+_OLDEST_SHARE = 4  # a quarter of each pass
 _MAX_PACE = 5  # one lucky pass says little of the next
 
 
@@ -39,26 +40,30 @@ class Work:
 
 
 def plan_pass(running: list[SequenceState], engine: Engine, cost: PassCost) -> list[Work]:
-    """Replies in progress go first, and prompts fill what is left, so a long prompt never stops the others."""
-    batch = []
-    left = engine.max_batch
+    """Whoever has least to read goes first, so a long prompt stops no one. The oldest always keeps a share."""
+    running = [sequence for sequence in running if sequence.suspect][:1] or running
     floor = cost.floor(sum(min(sequence.pace, _MAX_PACE) for sequence in running))
-    for sequence in sorted(running, key=lambda sequence: sequence.num_computed < len(sequence.job.prompt)):
-        stops = [len(sequence.tokens), sequence.num_computed + left]
-        if not engine.cuts_anywhere and sequence.num_computed < sequence.job.shared:
-            stops.append(sequence.job.shared)  # where the prefix cache takes a checkpoint
-        end = min(stops)
-        if end == sequence.num_computed:
-            break
-        work = Work(sequence, sequence.tokens[sequence.num_computed : end], None)
-        if end == len(sequence.tokens):
-            room = min(_MAX_DRAFT, (left - len(work.unread)) // len(running)) if engine.cuts_anywhere else 0
+    reserved = min(engine.max_batch // _OLDEST_SHARE, running[0].num_unread)
+    left, batch = engine.max_batch - reserved, []
+    for sequence in sorted(running, key=lambda sequence: sequence.num_unread):
+        left += reserved if sequence is running[0] else 0
+        if not left:
+            continue
+        work = _reading(sequence, engine, left)
+        if len(work.unread) == sequence.num_unread:
+            room = min(_MAX_DRAFT, (left - len(work.unread)) // len(running)) if engine.drafts else 0
             work.draft = sequence.draft(floor, room) if room else Draft()
             if len(running) == len(work.unread) == 1 and work.draft.expected < LEAVING_ONE:
                 work.draft = Draft()
         batch.append(work)
         left -= work.size
     return batch
+
+
+def _reading(sequence: SequenceState, engine: Engine, most: int) -> Work:
+    start = sequence.num_computed
+    snapshots = [] if engine.shares_any_prefix else [point for point in sequence.snapshot_points if point > start]
+    return Work(sequence, sequence.tokens[start : min([start + most, *snapshots])], None)
 
 
 def run_pass(batch: list[Work], engine: Engine, cost: PassCost) -> list[Logits]:
@@ -80,8 +85,6 @@ def accept(work: Work, logits: Logits, engine: Engine) -> None:
     if work.draft is None:
         return
     path = sequence.advance(work.draft, logits)
-    if path != list(range(len(path))):
-        engine.keep(sequence.id, sequence.num_computed, [sequence.num_computed + index for index in path])
-    elif len(path) < len(work.draft.tokens):
-        engine.cut(sequence.id, sequence.num_computed + len(path))
+    if len(path) < len(work.draft.tokens):
+        engine.commit(sequence.id, sequence.num_computed, path)
     sequence.num_computed += len(path)

@@ -3,13 +3,16 @@
 A draft only supplies logits ahead of time. The sampler still chooses every token, so a draft changes nothing but speed.
 """
 
+import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from yobu.decoding.constraint import Constraint
-from yobu.generator import Guess
+from yobu.generator import Guide
 from yobu.vocabulary import Vocabulary
 
+log = logging.getLogger("yobu.decoding")
+_MISALIGNED = 1 / 8  # of a guess's chance, if the model would have merged its start with the last token
 # How often text that repeats its last N tokens from earlier also repeats the one after them.
 _COPY_CHANCE = (0.0, 0.15, 0.35, 0.5, 0.6, 0.68, 0.75, 0.8, 0.84, 0.87, 0.9, 0.92, 0.94, 0.96)
 
@@ -32,20 +35,32 @@ class Draft:
 
 
 class Drafter:
-    def __init__(self, vocabulary: Vocabulary, guess: Guess | None, branches: bool) -> None:
-        self._vocabulary, self._guess, self._branches = vocabulary, guess, branches
+    def __init__(self, vocabulary: Vocabulary, guide: Guide, branches: bool) -> None:
+        self._vocabulary, self._guide, self._branches = vocabulary, guide, branches
+        self._broken = False
         self._history = ""  # a character for each token, so that `rfind` does the searching
 
     def draft(
-        self, tokens: Sequence[int], written: str, constraint: Constraint | None, floor: float, room: int
+        self, tokens: Sequence[int], begun: bool, constraint: Constraint | None, floor: float, room: int
     ) -> Draft:
         """At most `room` tokens, each with at least the chance `floor` of being reached."""
+        if not self._broken:
+            try:
+                return self._grow(tokens, begun, constraint, floor, room)
+            except Exception:  # a draft is only for speed, so a fault in one must cost nothing else
+                log.warning("Drafting failed, so this reply goes on without drafts.", exc_info=True)
+                self._broken = True
+        return Draft()
+
+    def _grow(
+        self, tokens: Sequence[int], begun: bool, constraint: Constraint | None, floor: float, room: int
+    ) -> Draft:
         self._history += "".join(map(chr, tokens[len(self._history) :]))
         draft = Draft()
-        for text, chance in self._guess(written) if self._guess else ():
-            path, fits = self._tokenise(tokens[-1] if written else None, text)
+        for text, chance in self._guide.guess():
+            path, aligned = self._tokenise(tokens[-1] if begun else None, text)
             for node in _descend(draft.root, _legal(path[:room], constraint)):
-                node.chance += chance if fits else chance / 8  # guesses exclude one another, so their chances add
+                node.chance += chance * (1 if aligned else _MISALIGNED)  # guesses exclude one another, so chances add
         path, chances = self._copy(floor, room)
         for node, chance in zip(_descend(draft.root, _legal(path, constraint)), chances, strict=False):
             node.chance = max(node.chance, chance)

@@ -14,7 +14,7 @@ from yobu.decoding.sequence import SequenceState
 from yobu.engines.engine import Engine
 
 _IDLE_TOKENS = 6144  # beyond this, idle KV is kept only for the latest few sequences
-_ALWAYS_KEPT = 4
+_ALWAYS_KEPT = 5  # what one turn leaves of a recurrent model: its end, its boundaries and the tools
 
 
 @dataclass
@@ -44,13 +44,16 @@ class PrefixCache:
         held = {id_: idle.tokens for id_, idle in self.idle.items() if idle.scope == sequence.job.scope}
         held |= {s.id: np.array(s.tokens[: s.num_computed]) for s in running if s.job.scope == sequence.job.scope}
         lengths = {id_: common_length(tokens, wanted) for id_, tokens in held.items()}
-        usable = [id_ for id_ in held if self._engine.cuts_anywhere or lengths[id_] == len(held[id_])]
+        usable = [id_ for id_ in held if self._engine.shares_any_prefix or lengths[id_] == len(held[id_])]
         source = max(reversed(usable), key=lengths.__getitem__, default=None)
-        if source in self.idle:
-            self.idle[source] = self.idle.pop(source)
+        points = sequence.snapshot_points
+        still_needed = [id_ for id_ in usable if lengths[id_] == len(held[id_]) and lengths[id_] in points]
+        for id_ in (*still_needed, source):
+            if id_ in self.idle:
+                self.idle[id_] = self.idle.pop(id_)  # used just now
         sequence.id, sequence.num_computed = self._fork(source, 0 if source is None else lengths[source], running)
 
-    def checkpoint(self, sequence: SequenceState, running: list[SequenceState]) -> None:
+    def snapshot(self, sequence: SequenceState, running: list[SequenceState]) -> None:
         """Keep a copy of the present state, for an engine that cannot come back to it by cutting."""
         if len(running) + 1 < self._engine.max_sequences:
             id_, length = self._fork(sequence.id, sequence.num_computed, running)
@@ -103,7 +106,7 @@ class PrefixCache:
         redundant = []
         for other, old in self.idle.items():
             shorter = min(len(old.tokens), len(new.tokens))
-            replaceable = self._engine.cuts_anywhere or len(old.tokens) == len(new.tokens)
+            replaceable = self._engine.shares_any_prefix or len(old.tokens) == len(new.tokens)
             if old.scope == new.scope and replaceable and common_length(old.tokens, new.tokens) == shorter:
                 redundant.append(other if shorter == len(old.tokens) else id_)
         self.idle[id_] = new

@@ -2,7 +2,6 @@
 
 import codecs
 from collections import deque
-from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -13,10 +12,10 @@ from yobu.decoding.sampling import Sampler, log_total
 from yobu.engines.engine import Logits
 from yobu.errors import GenerationError
 from yobu.events import Token
-from yobu.generator import Chunk, Job
+from yobu.generator import Chunk, End, Job, Piece
 from yobu.vocabulary import Vocabulary
 
-Finish: TypeAlias = Literal["stop", "length"]
+_PACE_UPDATE = 1 / 3
 
 
 class SequenceState:
@@ -25,20 +24,20 @@ class SequenceState:
     def __init__(self, job: Job, vocabulary: Vocabulary, branches: bool) -> None:
         self.job = job
         self.tokens = list(job.prompt)
+        self.prompt_array = np.array(job.prompt)  # for comparing prefixes
         self.id = -1  # the engine's, once admitted
         self.num_computed = 0  # how many of `tokens` have KV
         self.cached: int | None = None  # how many of those came from a cache
         self.finished = False
-        self.pace = 2.0  # tokens gained in a recent pass
+        self.pace = 2.0  # tokens gained in a pass, as a moving average
+        self.suspect = False  # it was in a pass that failed, and runs alone until it is past that place
         self._vocabulary = vocabulary
         self._sampler = Sampler(job.sampling)
-        self._drafter = Drafter(vocabulary, job.guess, branches)
+        self._drafter = Drafter(vocabulary, job.guide, branches)
         self._constraint: Constraint | None = None
         self._forced: deque[int] = deque()
         self._decoder = codecs.getincrementaldecoder("utf-8")("replace")
-        self._written = ""
-        self._unsent: list[Token] = []
-        self._sent = 0  # characters of `_written`
+        self._unsent: list[Piece] = []
         self._chunks: Channel[Chunk] = Channel()
 
     async def next(self) -> Chunk:
@@ -56,13 +55,23 @@ class SequenceState:
         """How many more tokens the reply may have."""
         return len(self.job.prompt) + (self.job.sampling.max_tokens or 0) - len(self.tokens)
 
+    @property
+    def num_unread(self) -> int:
+        return len(self.tokens) - self.num_computed
+
+    @property
+    def snapshot_points(self) -> set[int]:
+        """The lengths at which later prompts are likely to part from this one."""
+        return {self.job.shared, *(self.job.boundaries or [len(self.job.prompt)])} - {0}
+
     def begin(self, constraint: Constraint | None) -> None:
         """Write whatever the grammar forces before the first pass."""
         self._constraint = constraint
         self.advance(Draft(), None)
 
     def draft(self, floor: float, room: int) -> Draft:
-        return self._drafter.draft(self.tokens, self._written, self._constraint, floor, min(room, self.room - 1))
+        begun = len(self.tokens) > len(self.job.prompt)
+        return self._drafter.draft(self.tokens, begun, self._constraint, floor, min(room, self.room - 1))
 
     def advance(self, draft: Draft, logits: Logits | None) -> list[int]:
         """Write tokens for as long as they are forced or the draft has their logits. Returns the path through it."""
@@ -86,7 +95,8 @@ class SequenceState:
             else:
                 node = None
         if logits is not None:
-            self.pace += (len(self.tokens) - before - self.pace) / 3
+            self.suspect = False
+            self.pace += (len(self.tokens) - before - self.pace) * _PACE_UPDATE
         if finish or logits is not None:
             self._send(finish)
         return path
@@ -97,7 +107,7 @@ class SequenceState:
         if not np.isfinite(logits.max()):
             raise GenerationError("The model's logits are not finite; its weights may be damaged.")
         steered = logits
-        for tokens, amount in self.job.nudge(self._written) if self.job.nudge else ():
+        for tokens, amount in self.job.guide.lean():
             steered = steered.copy()
             steered[tokens] += amount
         token = self._sampler.choose(steered)
@@ -113,21 +123,20 @@ class SequenceState:
 
     def _append(self, token: Token) -> None:
         self.tokens.append(token.id)
-        self._unsent.append(token)
         self._sampler.written[token.id] += 1
-        if token.id not in self._vocabulary.ends or (self._constraint and not self._constraint.may_end):
-            self._written += self._decoder.decode(token.bytes)
+        ends_turn = token.id in self._vocabulary.ends and (not self._constraint or self._constraint.may_end)
+        self._unsent.append(self.job.guide.read(token, "" if ends_turn else self._decoder.decode(token.bytes)))
         if self._constraint:
             self._constraint.consume(token.id)
 
-    def _finish(self) -> Finish | None:
+    def _finish(self) -> End | None:
         if self._constraint:
             ended = self._constraint.ended
         else:
             ended = len(self.tokens) > len(self.job.prompt) and self.tokens[-1] in self._vocabulary.ends
         return "stop" if ended else "length" if self.room <= 0 else None
 
-    def _send(self, finish: Finish | None) -> None:
-        self._chunks.put(Chunk(self._written[self._sent :], tuple(self._unsent), self.cached or 0, finish))
-        self._sent, self._unsent = len(self._written), []
+    def _send(self, finish: End | None) -> None:
+        self._chunks.put(Chunk(self._unsent, self.cached or 0, finish))
+        self._unsent = []
         self.finished |= finish is not None

@@ -4,12 +4,10 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeAlias
+from typing import Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-
-from yobu.vocabulary import Vocabulary
 
 Logits: TypeAlias = NDArray[np.float32]
 
@@ -33,8 +31,9 @@ class Engine(ABC):
     max_sequences: int = 64  # ids stay below this
     max_batch: int = 256  # the most tokens in one pass
     shares_memory: bool = False  # whether a shared prefix counts against `capacity` only once
-    cuts_anywhere: bool = True  # False for recurrent state: such an engine gets no drafts
-    takes_trees: bool = False  # whether `Span.parents` and `keep` are implemented
+    shares_any_prefix: bool = True  # False for recurrent state, which can be shared only whole, as a snapshot
+    drafts: Literal["chain", "tree"] | None = "chain"  # what `commit` can take back
+    token_bytes: int = 0  # of KV, in memory and once saved
     token_cost: float = 0.4  # what one more token adds to a short pass, as a share of it; refined by measurement
     identity: str | None = None  # names all that decides the KV's values; None where `save` is not implemented
 
@@ -50,9 +49,9 @@ class Engine(ABC):
     def cut(self, sequence: int, length: int) -> None:
         """Keep only the first `length` tokens. A length of 0 frees the sequence, and works on every engine."""
 
-    def keep(self, sequence: int, length: int, path: Sequence[int]) -> None:
-        """After a tree: keep the first `length` tokens and then those at `path`, counted as they were appended."""
-        raise NotImplementedError
+    def commit(self, sequence: int, length: int, path: Sequence[int]) -> None:
+        """After a draft: keep the `length` tokens before it, and of its own those at the indices in `path`."""
+        self.cut(sequence, length + len(path))
 
     def save(self, sequence: int, length: int, path: Path) -> None:
         """Write the KV of the first `length` tokens."""
@@ -64,12 +63,3 @@ class Engine(ABC):
 
     def close(self) -> None:  # noqa: B027 - most engines leave this to the garbage collector
         """Free the weights."""
-
-
-@dataclass(frozen=True)
-class Loaded:
-    """What opening a local model gives."""
-
-    engine: Engine
-    vocabulary: Vocabulary
-    template: str | None

@@ -12,13 +12,16 @@ import llama_cpp as ll
 import numpy as np
 import psutil
 
-from yobu.engines.engine import Engine, Loaded, Logits, Span
+from yobu.engines.engine import Engine, Logits, Span
 from yobu.engines.memory import fit_context, require_memory
 from yobu.errors import GenerationError, LoadError
 from yobu.sources import gguf
+from yobu.vocabulary import TextSide
 
 
-def open_gguf(path: Path, *, context: int | None, threads: int | None, gpu_layers: int | None) -> Loaded:
+def open_gguf(
+    path: Path, *, context: int | None, threads: int | None, gpu_layers: int | None
+) -> tuple[Engine, TextSide]:
     has_gpu = ll.llama_supports_gpu_offload()
     if gpu_layers and not has_gpu:
         raise LoadError("gpu_layers cannot be honoured: llama-cpp-python finds no GPU, or was built without support.")
@@ -27,7 +30,7 @@ def open_gguf(path: Path, *, context: int | None, threads: int | None, gpu_layer
     with ThreadPoolExecutor(2) as pool:
         text_side = pool.submit(gguf.read_text_side, path)
         engine = pool.submit(LlamaCppEngine, path, context, threads, layers)
-        return Loaded(engine.result(), *text_side.result())
+        return engine.result(), text_side.result()
 
 
 class LlamaCppEngine(Engine):
@@ -45,14 +48,17 @@ class LlamaCppEngine(Engine):
         self._free.atexit = False  # the scheduler's thread may still be in a pass
         if ll.llama_model_has_encoder(model) or ll.llama_model_is_diffusion(model):
             raise LoadError(f"{path} is not a model that writes one token after another.")
-        self._width = ll.llama_vocab_n_tokens(ll.llama_model_get_vocab(model))
-        self.cuts_anywhere = not (ll.llama_model_is_recurrent(model) or ll.llama_model_is_hybrid(model))
-        self._window = ll.llama_model_n_swa(model) if self.cuts_anywhere else 0
-        if not self.cuts_anywhere:
+        self._vocabulary_size = ll.llama_vocab_n_tokens(ll.llama_model_get_vocab(model))
+        self.shares_any_prefix = not (ll.llama_model_is_recurrent(model) or ll.llama_model_is_hybrid(model))
+        self._window = ll.llama_model_n_swa(model) if self.shares_any_prefix else 0
+        if not self.shares_any_prefix:
+            self.drafts = None
             self.max_sequences = 16  # each has a state of tens of megabytes
         # Each token of a hybrid has KV in about one layer of four.
-        kv_bytes = _kv_bytes_per_token(model) // (1 if self.cuts_anywhere else 4)
-        self.context, self.capacity = fit_context(context, ll.llama_model_n_ctx_train(model), kv_bytes, not gpu_layers)
+        self.token_bytes = _kv_bytes_per_token(model) // (1 if self.shares_any_prefix else 4)
+        self.context, self.capacity = fit_context(
+            context, ll.llama_model_n_ctx_train(model), self.token_bytes, not gpu_layers
+        )
 
         params = ll.llama_context_default_params()
         params.n_ctx = self.capacity
@@ -92,7 +98,7 @@ class LlamaCppEngine(Engine):
             raise GenerationError(f"llama.cpp failed: {'its KV cache is full' if status == 1 else gguf.take_error()}.")
         for span in batch:
             self._pin(span.sequence, span.position)
-        logits = np.empty((len(rows), self._width), np.float32)
+        logits = np.empty((len(rows), self._vocabulary_size), np.float32)
         for target, row in zip(logits, rows, strict=True):
             ctypes.memmove(target.ctypes.data, ll.llama_get_logits_ith(self._context, row), target.nbytes)
         return logits
@@ -100,7 +106,7 @@ class LlamaCppEngine(Engine):
     def share(self, source: int, target: int, length: int) -> int:
         held = ll.llama_memory_seq_pos_max(self._memory, source) + 1
         # A recurrent state exists only for the whole sequence.
-        if length < (self._shortest.get(source, 0) if self.cuts_anywhere else held):
+        if length < (self._shortest.get(source, 0) if self.shares_any_prefix else held):
             return 0
         self._shortest[target] = self._shortest.get(source, 0)
         ll.llama_memory_seq_cp(self._memory, source, target, 0, length)

@@ -94,11 +94,12 @@ class TransformersEngine(Engine):
         self._width = config.vocab_size
         layers = DynamicCache(config=model.config).layers
         plain = all(type(layer) in (DynamicLayer, DynamicSlidingWindowLayer, DummyLayer) for layer in layers)
-        self.cuts_anywhere = plain and not getattr(model, "_is_stateful", False)
+        self.shares_any_prefix = plain and not getattr(model, "_is_stateful", False)
+        self.drafts = "chain" if self.shares_any_prefix else None
         trained = getattr(config, "max_position_embeddings", None) or DEFAULT_CONTEXT
         self.context, self.capacity = fit_context(context, trained, _kv_bytes(config, model.dtype), False)
         self._stepwise = False
-        self._stepwise = not self.cuts_anywhere and not self._continues_in_bulk()
+        self._stepwise = not self.shares_any_prefix and not self._continues_in_bulk()
 
     def _continues_in_bulk(self) -> bool:
         """Some recurrent models, like Mamba and Jamba, forget their state when given several tokens at once."""
@@ -124,7 +125,7 @@ class TransformersEngine(Engine):
             )
         device, end = self._model.device, span.position + len(span.tokens)
         # A cache made without the configuration keeps what slides out of a window, so it can be cut anywhere.
-        cache = self._caches.get(span.sequence, DynamicCache() if self.cuts_anywhere else None)
+        cache = self._caches.get(span.sequence, DynamicCache() if self.shares_any_prefix else None)
         tail = len(span.tokens) - min(span.logit_indices, default=len(span.tokens) - 1)
         optional = {"logits_to_keep": tail, "position_ids": torch.arange(span.position, end, device=device)[None]}
         output = self._model(
@@ -140,7 +141,7 @@ class TransformersEngine(Engine):
     @torch.inference_mode()
     def share(self, source: int, target: int, length: int) -> int:
         cache, held = self._caches[source], self._lengths[source]
-        if self.cuts_anywhere:  # its tensors are replaced, never written to, so both sequences can hold them
+        if self.shares_any_prefix:  # its tensors are replaced, never written to, so both sequences can hold them
             cache = copy.copy(cache)
             cache.layers = list(map(copy.copy, cache.layers))
         elif length < held:  # a recurrent state exists only for the whole sequence
@@ -155,9 +156,9 @@ class TransformersEngine(Engine):
         if not length:
             self._caches.pop(sequence, None)
             self._lengths.pop(sequence, None)
-        elif length < self._lengths[sequence] and not self.cuts_anywhere:
+        elif length < self._lengths[sequence] and not self.shares_any_prefix:
             raise GenerationError("A recurrent model's state cannot be taken back.")
-        elif self.cuts_anywhere:
+        elif self.shares_any_prefix:
             for layer in self._caches[sequence].layers:  # after a pass that failed, they differ in length
                 layer.crop(min(0, length - layer.get_seq_length()))
             self._lengths[sequence] = min(length, self._lengths[sequence])

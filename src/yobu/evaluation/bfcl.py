@@ -4,20 +4,19 @@ import re
 from typing import Any
 
 from yobu.request import Schema
+from yobu.schema.walking import rewrite
 
 _JSON_TYPES = {"dict": "object", "float": "number", "tuple": "array"}
 _PYTHON_TYPES = {"integer": int, "float": float, "boolean": bool, "array": list, "tuple": list, "dict": dict}
 
 
 def json_schema(declared: Schema) -> Schema:
+    return rewrite(declared, _with_json_type)
+
+
+def _with_json_type(declared: Schema) -> Schema:
     schema = {key: value for key, value in declared.items() if (key, value) != ("type", "any")}
-    if "type" in schema:
-        schema["type"] = _JSON_TYPES.get(schema["type"], schema["type"])
-    if "properties" in schema:
-        schema["properties"] = {key: json_schema(value) for key, value in schema["properties"].items()}
-    if isinstance(schema.get("items"), dict):
-        schema["items"] = json_schema(schema["items"])
-    return schema
+    return schema | {"type": _JSON_TYPES.get(schema["type"], schema["type"])} if "type" in schema else schema
 
 
 def accepts(declared: Schema, allowed: list[Any], value: Any) -> bool:

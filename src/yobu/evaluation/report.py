@@ -18,6 +18,7 @@ def summarise(results: Sequence[CaseResult]) -> dict[str, Any]:
         "categories": {name: _figures([r for r in results if r.category == name]) for name in categories},
         "failures": dict(Counter(r.verdict for r in results if r.verdict != RIGHT).most_common()),
         "invalid_calls": sum(result.invalid_calls for result in results),
+        "withheld": [{"id": result.id} | call for result in results for call in result.withheld],
         "confidence_auroc": confidence_auroc(results),
     }
 

@@ -4,17 +4,18 @@ import hashlib
 import json
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
 from yobu.errors import GenerationError, RequestError
 from yobu.evaluation.cases import Case, read_rows
 from yobu.evaluation.scoring import is_valid, is_wanted, verdict
-from yobu.evaluation.targets import Target
-from yobu.messages import Call
+from yobu.evaluation.targets import Target, withheld_from
+from yobu.messages import Call, Withheld
 
 VERSION = 1  # of the file's format
+_KEYS = {"target", "asked", "id", "category", "verdict", "invalid_calls", "seconds", "calls", "error"}
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,7 @@ class CaseResult:
     seconds: float
     calls: list[dict[str, Any]]
     error: str | None = None
+    withheld: list[dict[str, Any]] = field(default_factory=list)  # a row may lack this key
 
 
 def attempt(case: Case, target: Target) -> CaseResult:
@@ -37,13 +39,16 @@ def attempt(case: Case, target: Target) -> CaseResult:
     return judge(case, calls, time.perf_counter() - started, error)
 
 
-def judge(case: Case, calls: Sequence[Call], seconds: float, error: str | None = None) -> CaseResult:
+def judge(case: Case, written: Sequence[Call], seconds: float, error: str | None = None) -> CaseResult:
+    calls = [call for call in written if not isinstance(call, Withheld)]
+    withheld = [call.to_record() | {"right": is_wanted(case, call)} for call in written if isinstance(call, Withheld)]
     made = [
         {"name": call.name, "arguments": call.arguments, "confidence": call.confidence, "right": is_wanted(case, call)}
         for call in calls
     ]
     invalid = sum(not is_valid(case, call) for call in calls)
-    return CaseResult(case.id, case.category, "error" if error else verdict(case, calls), invalid, seconds, made, error)
+    outcome = "error" if error else verdict(case, calls)
+    return CaseResult(case.id, case.category, outcome, invalid, seconds, made, error, withheld)
 
 
 def run(cases: Sequence[Case], target: Target, label: str, path: Path) -> Iterator[CaseResult]:
@@ -54,12 +59,9 @@ def run(cases: Sequence[Case], target: Target, label: str, path: Path) -> Iterat
             conversation = [(m.role, m.content, [(c.name, c.arguments) for c in m.calls]) for m in case.messages]
             asked = hashlib.sha256(repr((conversation, case.tools)).encode()).hexdigest()[:16]
             if row := earlier.get((case.id, asked)):
-                result = judge(
-                    case,
-                    [Call(call["name"], call["arguments"], confidence=call["confidence"]) for call in row["calls"]],
-                    row["seconds"],
-                    row["error"],
-                )
+                calls = [Call(call["name"], call["arguments"], confidence=call["confidence"]) for call in row["calls"]]
+                withheld = map(withheld_from, row.get("withheld", ()))
+                result = judge(case, [*calls, *withheld], row["seconds"], row["error"])
             else:
                 result = attempt(case, target)
             if not row or (row["verdict"], row["calls"]) != (result.verdict, result.calls):
@@ -74,15 +76,16 @@ def run(cases: Sequence[Case], target: Target, label: str, path: Path) -> Iterat
 def read_results(path: Path) -> list[CaseResult]:
     """The latest result of each case."""
     return list(
-        {row["id"]: CaseResult(**{key: row[key] for key in CaseResult.__match_args__}) for row in _rows(path)}.values()
+        {
+            row["id"]: CaseResult(**{key: row[key] for key in CaseResult.__match_args__ if key in row})
+            for row in _rows(path)
+        }.values()
     )
 
 
 def _rows(path: Path) -> list[dict[str, Any]]:
     rows = [row for _, row in read_rows(path)]
-    if not all(
-        row.get("version") == VERSION and row.keys() >= {"target", "asked", *CaseResult.__match_args__} for row in rows
-    ):
+    if not all(row.get("version") == VERSION and row.keys() >= _KEYS for row in rows):
         raise RequestError(f"{path} is not a file of results that this version of yobu can read.")
     return rows
 

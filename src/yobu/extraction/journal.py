@@ -6,8 +6,8 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from yobu.cli.terminal import json_line
 from yobu.errors import RequestError
+from yobu.printable import json_line
 
 Record = dict[str, Any]
 _OPENING = '{"source": '

@@ -11,12 +11,11 @@ from collections.abc import Iterable
 from llguidance import LLMatcher, LLParserLimits, LLTokenizer
 
 from yobu import clock, limits
+from yobu.syntax.dialect import WORD
 from yobu.vocabulary import Vocabulary
 
 ANY = "/(?s:.*)/"
 NOTHING = '""'
-# Not `\w`: Python and llguidance disagree about it, and it is slow to compile.
-WORD = r"[0-9A-Za-z_.\-\u00a1-\U0010ffff]"
 _ATOM = re.compile(rf'"(?:[^"\\]|\\.)*"|{WORD}+|.', re.DOTALL)
 
 

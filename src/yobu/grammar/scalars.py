@@ -2,12 +2,13 @@
 
 import json
 import re
-from functools import cache, lru_cache
+from functools import cache
 from typing import Any
 
 from llguidance import LLMatcher, LLTokenizer, regex_to_lark
 
 from yobu import clock
+from yobu.cache import Cache
 from yobu.grammar.lark import ANY, without
 from yobu.schema.variants import Variant
 
@@ -24,6 +25,7 @@ _CHECKED_FORMATS = re.compile(
     r"|(relative-)?json-pointer"
 )
 _LONGEST_COUNTED = 2**31 - 1
+_refusals: Cache[bool] = Cache(2 << 20, bytes_per_character=0)
 
 
 def quoted(mark: str, low: int = 0, high: int | None = None) -> str:
@@ -84,16 +86,27 @@ def _only_approximate(kind: str, keyword: str, value: Any) -> bool:
 
 
 def _reads_differently(pattern: str) -> bool:
-    """Regular expression engines disagree on which characters outside ASCII these classes hold."""
-    return bool(re.search(r"\\[sSWD]|\[\^[^\]]*\\[wd]", pattern))
+    """Engines agree on literals, plain classes and counts, but not on what `.`, flags and most escapes match."""
+    negates_an_escape = re.search(r"\[\^[^\]]*\\[wd]", pattern)
+    escapes = set(re.findall(r"\\(.)", pattern))
+    outline = _outline(pattern).replace("(?:", "(")
+    return bool(negates_an_escape or any(map(str.isalpha, escapes - {"d", "w"})) or "." in outline or "(?" in outline)
+
+
+def _outline(pattern: str) -> str:
+    """The pattern with each escape and class as one letter."""
+    return re.sub(r"\\.|\[(?:\\.|[^\]\\])*\]", "x", pattern)
 
 
 def _json(kind: str, rules: list[dict[str, Any]]) -> str:
     return "%json " + json.dumps({"type": kind, "allOf": rules, "x-guidance": {"whitespace_flexible": False}})
 
 
-@lru_cache(maxsize=4096)
 def _refused(expression: str) -> bool:
+    return _refusals.get(expression, lambda: _fails(expression))
+
+
+def _fails(expression: str) -> bool:
     """Some lexemes compile, and only prove empty or too costly once they are used."""
     matcher = LLMatcher(_bytes_only(), f"start: {expression}", log_level=0)
     matcher.compute_bitmask()
@@ -107,7 +120,7 @@ def _bytes_only() -> LLTokenizer:
 
 def _search(pattern: str) -> str | None:
     """Texts in which `pattern` is found, unless its anchors are anywhere but round the whole."""
-    outline = re.sub(r"\\.|\[(?:\\.|[^\]\\])*\]", "x", pattern)
+    outline = _outline(pattern)
     starts, ends = outline.startswith("^"), outline.endswith("$")
     if re.search(r"[$^]", outline[starts : len(outline) - ends]):
         return None

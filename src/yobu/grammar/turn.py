@@ -6,12 +6,13 @@ from functools import cached_property
 from yobu import limits
 from yobu.errors import RequestError
 from yobu.grammar import user
+from yobu.grammar.arguments import arguments_rule
 from yobu.grammar.lark import ANY, NOTHING, Lark, either, plain, without
 from yobu.grammar.values import Values
-from yobu.request import Request, ToolSpec
+from yobu.request import GrammarForm, JsonForm, RegexForm, ToolSpec
 from yobu.schema.validation import about_tool
 from yobu.syntax.dialect import BARE_KEY, JSON
-from yobu.syntax.family import Family, Opening
+from yobu.syntax.family import ReplySpec
 from yobu.vocabulary import Vocabulary
 
 _GAP = r"/[ \n]{0,4}/"
@@ -26,14 +27,12 @@ class Grammar:
 
 
 class TurnGrammar:
-    def __init__(self, request: Request, family: Family, vocabulary: Vocabulary, opening: Opening) -> None:
-        self._request = request
-        self._family = family
+    def __init__(self, spec: ReplySpec, vocabulary: Vocabulary) -> None:
+        self._request, self._family, self._opening = spec.request, spec.family, spec.opening
         self._vocabulary = vocabulary
-        self._opening = opening
         self._lark = Lark(vocabulary)
         self._unenforced: dict[str, list[str]] = {}
-        self._silenced = request.reasoning is False and not opening.thinking
+        self._silenced = spec.request.reasoning is False and not spec.opening.thinking
 
     def build(self) -> Grammar:
         request, reasoning = self._request, self._opening.reasoning
@@ -56,7 +55,7 @@ class TurnGrammar:
     def _spells_a_control_token(self) -> bool:
         """llguidance would turn such fixed text into the token itself, which the grammar then refuses."""
         request = self._request
-        sources = [request.schema, request.grammar, request.regex, *((t.name, t.parameters) for t in request.tools)]
+        sources = [request.form, *((t.name, t.parameters) for t in request.tools)]
         return bool(self._vocabulary.control_pattern.search(repr(sources).replace("\\", "")))
 
     def _reply(self, answer: str | None, spaced: bool) -> str:
@@ -119,8 +118,8 @@ class TurnGrammar:
             lark.define("inner_call", "\n  | ".join(inner) or '"None"')
         parts = [lark.markup(family.after_trigger), "call"]
         if request.parallel and family.separator is not None:
-            more = limits.LIMITS["calls in a turn"] - 1
-            parts.append(f"({lark.markup(family.separator + family.head)} call){{0,{more}}}")
+            # Unbounded: the step holds the limit, and can then say that the model wanted more.
+            parts.append(f"({lark.markup(family.separator + family.head)} call)*")
         parts.append(lark.markup(family.close))
         if family.text_last and request.choice == "auto" and not self._answer:
             parts.append(lark.named("TEXT", self._text()))
@@ -130,7 +129,7 @@ class TurnGrammar:
         lark, family = self._lark, self._family
         with about_tool(tool.name):
             values = Values(lark, family.arguments.dialect, tool.parameters, inner_call)
-            arguments = lark.named("arguments", family.arguments.rule(values))
+            arguments = lark.named("arguments", arguments_rule(family.arguments, values))
         if relaxed := [*values.relaxed, *(["the results of inner calls"] if inner_call else [])]:
             self._unenforced[tool.name] = relaxed
         name = family.spell(tool.name)
@@ -150,16 +149,16 @@ class TurnGrammar:
     @cached_property
     def _answer(self) -> str | None:
         """The form that the request gives to the reply's text, if any."""
-        request = self._request
-        if request.schema is not None:
-            values = Values(self._lark, JSON, request.schema)
-            if not (rule := values.value([request.schema])):
-                raise RequestError("No value can satisfy the output schema.")
-            if values.relaxed:
-                self._unenforced[""] = list(values.relaxed)
-            return rule
-        if request.regex is not None:
-            return user.regex(request.regex, self._vocabulary)
-        if request.grammar is not None:
-            return self._lark.named("answer", user.grammar(request.grammar, self._vocabulary))
+        match self._request.form:
+            case JsonForm(schema):
+                values = Values(self._lark, JSON, schema)
+                if not (rule := values.value([schema])):
+                    raise RequestError("No value can satisfy the output schema.")
+                if values.relaxed:
+                    self._unenforced[""] = list(values.relaxed)
+                return rule
+            case RegexForm(pattern):
+                return user.regex(pattern, self._vocabulary)
+            case GrammarForm(source):
+                return self._lark.named("answer", user.grammar(source, self._vocabulary))
         return None

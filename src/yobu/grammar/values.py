@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
 from yobu.grammar import scalars
-from yobu.grammar.lark import NOTHING, WORD, Lark, either, plain, quote
+from yobu.grammar.lark import NOTHING, Lark, either, plain, quote
 from yobu.request import Schema
 from yobu.schema.validation import validator
 from yobu.schema.variants import Resolver, Variant
-from yobu.syntax.dialect import Dialect
+from yobu.syntax.dialect import WORD, Dialect
 
 # The rule for one key and its value, or None if no value fits. Given a list for a key: any key but those.
 Pair: TypeAlias = Callable[[str | list[str], list[Any]], str | None]

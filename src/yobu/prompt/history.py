@@ -47,7 +47,7 @@ def arrange(system: str, messages: Sequence[Message], family: Family, layout: La
             arranged += _calls_and_results(message, results, count, family, layout)
             count += len(message.calls)
         elif message.role == "tool":
-            arranged.append(_as_user(results, family))
+            arranged.append(_as_user(results))
         else:
             arranged.append(
                 replace(message, role="user") if message.role == "system" and not layout.late_system else message
@@ -132,13 +132,13 @@ def _calls_and_results(
         else:
             yield turn
         if shown := [answers[at] for at in group if at in answers]:
-            yield from shown if layout.results else [_as_user(shown, family)]
+            yield from shown if layout.results else [_as_user(shown)]
     if strays:
-        yield _as_user(strays, family)
+        yield _as_user(strays)
 
 
-def _as_user(results: list[Message], family: Family) -> Message:
-    return Message("user", preamble.results_text(family, [(result.name, result.content) for result in results]))
+def _as_user(results: list[Message]) -> Message:
+    return Message("user", preamble.results_text([(result.name, result.content) for result in results]))
 
 
 def _merged(messages: list[Message]) -> list[Message]:

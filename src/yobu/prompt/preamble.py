@@ -1,11 +1,13 @@
 """Every word that yobu itself writes into a prompt, for templates that do not show tools or results themselves."""
 
+import json
 import re
 from collections.abc import Iterator, Sequence
 
 from yobu.messages import Call, Message
 from yobu.prompt.listing import list_tools
-from yobu.request import Request, ToolSpec
+from yobu.prompt.profile import PromptStyle
+from yobu.request import JsonForm, Request, Schema, ToolSpec
 from yobu.syntax.family import Family
 
 # From the model card of HuggingFaceTB/SmolLM2-1.7B-Instruct (Apache-2.0), which the model was trained on. The tools
@@ -58,20 +60,28 @@ _ONE = (Call("order_lunch", {"dish": "noodles"}),)
 _SHORT_QUESTION = 200  # characters
 
 
-def system_text(family: Family, tools: Sequence[ToolSpec], system: str) -> str:
+def system_text(style: PromptStyle, family: Family, tools: Sequence[ToolSpec], system: str) -> str:
     """The system message that shows `tools`, with the user's own `system` text, which may be empty."""
     examples = {"several": family.write(_SEVERAL), "one": family.write(_ONE)}
-    rules = _SMOLLM2 if family.preamble == "smollm2" else _GENERIC.format(**examples)
+    rules = _SMOLLM2 if style == "smollm2" else _GENERIC.format(**examples)
     shown = f"{rules}\n\nYou have access to the following tools:\n<tools>\n{list_tools(tools)}\n</tools>"
     return f"{shown}\n\n{system}" if system else shown
 
 
-def results_text(family: Family, results: Sequence[tuple[str, str]]) -> str:
+def results_text(results: Sequence[tuple[str, str]]) -> str:
     """The user message that shows one turn's results, each a tool's name and what it returned.
 
     Plain words: shown results in tags, a model that was never trained on them writes the tags itself.
     """
     return "\n".join(f"{name or 'The tool'} returned: {content}" for name, content in results)
+
+
+def with_schema(messages: Sequence[Message], schema: Schema) -> Sequence[Message]:
+    """A grammar cannot tell the model what the fields mean. The schema goes first, where the prefix cache finds it."""
+    text = json.dumps(schema, ensure_ascii=False)
+    if any(message.role == "system" and text in message.content for message in messages):
+        return messages
+    return [Message("system", f"Answer with JSON of this schema: {text}"), *messages]
 
 
 def with_cues(request: Request) -> Iterator[Message]:
@@ -83,7 +93,7 @@ def with_cues(request: Request) -> Iterator[Message]:
         yield message
         question = message.content if message.role == "user" else question
         after_result = message.role == "tool"
-    if request.choice == "none" and request.schema is None:
+    if request.choice == "none" and not isinstance(request.form, JsonForm):
         yield _cue(question, after_result)
 
 

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any
 
@@ -10,6 +10,7 @@ from yobu.errors import RequestError
 from yobu.messages import Message
 from yobu.prompt import preamble
 from yobu.prompt.history import Layout, arrange, for_template
+from yobu.prompt.profile import Profile
 from yobu.prompt.template import RenderError, Template
 from yobu.request import ToolSpec
 from yobu.syntax.family import Family, Markers
@@ -28,6 +29,7 @@ class Renderer:
     template: Template
     family: Family
     reasoning: Markers | None = None
+    profile: Profile = field(default_factory=Profile)
 
     def render(self, conversation: Conversation, layouts: Iterable[Layout]) -> str:
         """If the template refuses this history or these tools, it is given ever plainer ones."""
@@ -42,7 +44,7 @@ class Renderer:
     def attempt(self, conversation: Conversation, layout: Layout) -> str:
         system, tools = conversation.system, conversation.tools
         if tools and not layout.tools:
-            system, tools = preamble.system_text(self.family, tools, system), ()
+            system, tools = preamble.system_text(self.profile.style, self.family, tools, system), ()
         messages = arrange(system, conversation.messages, self.family, layout)
         shown = [tool.to_dict() for tool in tools]
         variables = {

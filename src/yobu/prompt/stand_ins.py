@@ -1,5 +1,6 @@
 """Templates for models that come without one."""
 
+from yobu.syntax.family import Family
 from yobu.vocabulary import Vocabulary
 
 _CHATML = """\
@@ -57,9 +58,8 @@ User Query: {{ message.content }}<human_end>
 '''
 
 
-def stand_in_template(vocabulary: Vocabulary, hint: str) -> str:
-    """`hint` is the name of the model or of its family."""
+def stand_in_template(vocabulary: Vocabulary, family: Family | None) -> str:
     start = "{{ bos_token }}" if vocabulary.add_bos else ""
-    if "nexusraven" in hint.lower() or "<human_end>" in vocabulary.controls:
+    if (family and family.name == "nexusraven") or "<human_end>" in vocabulary.controls:
         return start + _NEXUSRAVEN
     return start + (_CHATML if "<|im_start|>" in vocabulary.controls else _PLAIN)

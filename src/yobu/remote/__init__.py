@@ -1,7 +1,6 @@
 """Other servers as the engine: vLLM, SGLang, llama-server and Ollama. They get a raw prompt and a constraint."""
 
 import asyncio
-import atexit
 import threading
 from collections.abc import Callable, Coroutine, Sequence
 from dataclasses import replace
@@ -10,22 +9,26 @@ from typing import Any, TypeAlias, TypeVar
 
 from yobu import bridge
 from yobu.errors import BusyError, GenerationError, LoadError, RequestError
-from yobu.generator import Chunk, Generation, Job
+from yobu.generator import Generation, Job
 from yobu.remote import discovery, ollama
 from yobu.remote.completion import Completion
+from yobu.remote.deltas import DeltaStream, RemoteGeneration
 from yobu.remote.replica import Replica, UnreachableError
 from yobu.remote.replicas import Replicas
+from yobu.remote.stages import Stages
 from yobu.remote.upstream import Upstream, UpstreamConstraint
-from yobu.vocabulary import Vocabulary
+from yobu.vocabulary import TextSide
 
 T = TypeVar("T")
-ReadTokenizer: TypeAlias = Callable[[str], tuple[Vocabulary, str | None]]  # from a hub id or folder, with its template
+ReadTokenizer: TypeAlias = Callable[[str], TextSide]  # from a hub id or folder
 
 STREAMS_PER_REPLICA = 512  # the replica queues these itself
 
 
 class Remote:
     """A `TokenGenerator` over the replicas of one upstream."""
+
+    has_logits = needs_boundaries = False
 
     def __init__(
         self,
@@ -39,12 +42,12 @@ class Remote:
     ) -> None:
         self._replicas = Replicas(urls, key)
         self._max_open = STREAMS_PER_REPLICA * len(urls) + max_queue
-        self._open: set[Generation] = set()
+        self._open: set[RemoteGeneration] = set()
         self._lock = threading.Lock()
-        atexit.register(self.close)
         try:
             self.upstream = _run(self._identify(context))
-            self.vocabulary, self.template = self._text_side(read_tokenizer, tokenizer)
+            self.text_side = self._read_text_side(read_tokenizer, tokenizer)
+            self.vocabulary = self.text_side.vocabulary
             self._probe_prompt = self.vocabulary.encode_plain("Hello", True)
             self.takes_lark = _run(self._probe())
         except BaseException as error:
@@ -65,19 +68,18 @@ class Remote:
         with self._lock:
             if len(self._open) >= self._max_open:
                 raise BusyError(f"The queue is full: {self._max_open} requests are with the upstream.")
-            if self.takes_lark or job.grammar is None:
-                generation = self._complete(job, job.grammar)
-            elif job.stages:
-                generation = job.stages(job, self._complete, self.upstream.takes_gbnf)
+            if self.takes_lark or job.grammar is None or job.spec is None:
+                deltas = self._complete(job, job.grammar)
             else:
-                raise RequestError(f"This {self.upstream.kind} takes no Lark grammar.")
-            return _Counted(generation, self._open)
+                deltas = Stages(job.spec, self.vocabulary, job, self._complete, self.upstream.takes_gbnf)
+            return RemoteGeneration(deltas, job.guide, self._open)
 
     def close(self) -> None:
-        atexit.unregister(self.close)
-        _run(self._replicas.close())
+        closed = bridge.spawn(self._replicas.close())
+        if not bridge.on_background_loop():  # the garbage collector may run on any thread
+            closed.result()
 
-    def _complete(self, job: Job, constraint: UpstreamConstraint) -> Generation:
+    def _complete(self, job: Job, constraint: UpstreamConstraint) -> DeltaStream:
         return Completion(self.upstream, self._replicas, self.vocabulary, job, constraint)
 
     async def _identify(self, context: int | None) -> Upstream:
@@ -97,16 +99,16 @@ class Remote:
         usual = min(most, ollama.DEFAULT_CONTEXT) if isinstance(found[0], ollama.Ollama) else most
         return replace(found[0], context=context or usual)
 
-    def _text_side(self, read_tokenizer: ReadTokenizer, chosen: str | None) -> tuple[Vocabulary, str | None]:
+    def _read_text_side(self, read_tokenizer: ReadTokenizer, chosen: str | None) -> TextSide:
         if not (source := chosen or self.upstream.tokenizer):
             return self.upstream.offered_text_side(self._replicas)
         try:
-            vocabulary, template = read_tokenizer(source)
+            text = read_tokenizer(source)
         except LoadError as error:
             raise LoadError(f"The upstream's tokenizer is needed; name it with --tokenizer. {error}") from error
         theirs = self._replicas.blocking(lambda replica: discovery.sample_ids(self.upstream, replica))
-        discovery.check_tokenizer(vocabulary, theirs)
-        return vocabulary, template
+        discovery.check_tokenizer(text.vocabulary, theirs)
+        return text
 
     async def _probe(self) -> bool:
         alive = [replica for replica in self._replicas.all if replica.healthy]
@@ -123,21 +125,6 @@ class Remote:
         _require_alike(self.upstream, found, replica)
         if found.context < self.context or await self._takes_lark(replica) < self.takes_lark:
             raise LoadError(f"The replica at {replica.url} can do less than the others.")
-
-
-class _Counted:
-    """A generation that is in `open_ones` until it is cancelled, as each one is in the end."""
-
-    def __init__(self, generation: Generation, open_ones: set[Generation]) -> None:
-        self._generation, self._open_ones = generation, open_ones
-        open_ones.add(self)
-
-    async def next(self) -> Chunk:
-        return await self._generation.next()
-
-    def cancel(self) -> None:
-        self._open_ones.discard(self)
-        self._generation.cancel()
 
 
 def _require_alike(first: Upstream, other: Upstream, replica: Replica) -> None:

@@ -10,7 +10,8 @@ from dataclasses import replace
 from yobu import bridge
 from yobu.errors import BusyError, ContextOverflowError, GenerationError, YobuError
 from yobu.events import Token
-from yobu.generator import Chunk, Job
+from yobu.generator import Job
+from yobu.remote.deltas import Delta
 from yobu.remote.replica import RefusedError, Replica, UnreachableError
 from yobu.remote.replicas import Replicas
 from yobu.remote.upstream import Upstream, UpstreamConstraint
@@ -26,36 +27,36 @@ _UNREPORTED = Token(-1, b"", "sampled")  # counted by the upstream, but not show
 
 async def complete(
     upstream: Upstream, replica: Replica, job: Job, constraint: UpstreamConstraint, vocabulary: Vocabulary
-) -> AsyncGenerator[Chunk, None]:
-    """One replica's chunks, the last of which has `finish`."""
+) -> AsyncGenerator[Delta, None]:
+    """One replica's deltas, the last of which has `finish`."""
     count, last, control = 0, None, None
     async with aclosing(replica.stream(upstream.path, upstream.body(job, constraint, vocabulary))) as events:
         async for event in events:
-            chunk, total = upstream.read(event, vocabulary)
+            delta, total = upstream.read(event, vocabulary)
             if last:  # what follows the finish may still count the cached tokens
-                last = replace(last, cached_tokens=max(last.cached_tokens, chunk.cached_tokens))
+                last = replace(last, cached_tokens=max(last.cached_tokens, delta.cached_tokens))
                 continue
-            tokens = (_UNREPORTED,) * (total - count - len(chunk.tokens)) + chunk.tokens
+            tokens = (_UNREPORTED,) * (total - count - len(delta.tokens)) + delta.tokens
             if any(token.alternatives for token in tokens):
                 tokens = tuple(replace(t, alternatives=t.alternatives[: job.sampling.logprobs]) for t in tokens)
-            chunk = chunk if tokens == chunk.tokens else replace(chunk, tokens=tokens)
+            delta = delta if tokens == delta.tokens else replace(delta, tokens=tokens)
             count += len(tokens)
             if control:  # only now is it known whether that was one of the tokens that end a turn
-                yield replace(control, text="") if chunk.finish == "stop" and not tokens else control
+                yield replace(control, text="") if delta.finish == "stop" and not tokens else control
                 control = None
-            if chunk.finish:
-                last = chunk
-            elif chunk.text in vocabulary.controls:
-                control = chunk
-            elif chunk.text or tokens:
-                yield chunk
+            if delta.finish:
+                last = delta
+            elif delta.text in vocabulary.controls:
+                control = delta
+            elif delta.text or tokens:
+                yield delta
     if not last:
         raise UnreachableError(f"The upstream at {replica.url} hung up in the middle of a reply.")
     yield last
 
 
 class Completion:
-    """A `Generation`. If its replica is lost, another writes the reply again, and what was delivered is passed over."""
+    """If its replica is lost, another writes the reply again, and what was delivered is passed over."""
 
     def __init__(
         self, upstream: Upstream, replicas: Replicas, vocabulary: Vocabulary, job: Job, constraint: UpstreamConstraint
@@ -65,11 +66,11 @@ class Completion:
         self._job = replace(job, sampling=replace(job.sampling, seed=seed if job.sampling.temperature else None))
         self._upstream, self._replicas, self._vocabulary = upstream, replicas, vocabulary
         self._delivered: list[str] = []
-        self._chunks: bridge.Channel[Chunk] = bridge.Channel()
+        self._deltas: bridge.Channel[Delta] = bridge.Channel()
         self._task = bridge.spawn(self._run(constraint))
 
-    async def next(self) -> Chunk:
-        return await self._chunks.get()
+    async def next(self) -> Delta:
+        return await self._deltas.get()
 
     def cancel(self) -> None:
         self._task.cancel()
@@ -78,11 +79,11 @@ class Completion:
         try:
             await self._try_each(ever_looser(constraint) if isinstance(constraint, dict) else [constraint])
         except UnreachableError as error:
-            self._chunks.put(GenerationError(f"The reply was cut off. {error}") if self._delivered else error)
+            self._deltas.put(GenerationError(f"The reply was cut off. {error}") if self._delivered else error)
         except YobuError as error:
-            self._chunks.put(error)
+            self._deltas.put(error)
         except Exception as error:  # the reader must never be left waiting
-            self._chunks.put(GenerationError(f"{self._upstream.kind} sent something unexpected: {error!r}"))
+            self._deltas.put(GenerationError(f"{self._upstream.kind} sent something unexpected: {error!r}"))
 
     async def _try_each(self, constraints: Sequence[UpstreamConstraint], pauses: Sequence[float] = _PAUSES) -> None:
         job, constraint = self._job, constraints[0]
@@ -106,20 +107,20 @@ class Completion:
 
     async def _write(self, replica: Replica, constraint: UpstreamConstraint) -> None:
         repeated = "".join(self._delivered)
-        async with aclosing(complete(self._upstream, replica, self._job, constraint, self._vocabulary)) as chunks:
+        async with aclosing(complete(self._upstream, replica, self._job, constraint, self._vocabulary)) as deltas:
             if isinstance(constraint, dict):  # JSON is of no use until it is whole, and until then it can be begun anew
-                for chunk in [chunk async for chunk in chunks]:
-                    self._chunks.put(chunk)
+                for delta in [delta async for delta in deltas]:
+                    self._deltas.put(delta)
                 return
-            async for chunk in chunks:
+            async for delta in deltas:
                 if repeated:
-                    again, new = chunk.text[: len(repeated)], chunk.text[len(repeated) :]
-                    if not repeated.startswith(again) or (chunk.finish and again != repeated):
+                    again, new = delta.text[: len(repeated)], delta.text[len(repeated) :]
+                    if not repeated.startswith(again) or (delta.finish and again != repeated):
                         raise GenerationError("The upstream was lost in the middle of this reply. Ask again.")
-                    repeated, chunk = (
+                    repeated, delta = (
                         repeated[len(again) :],
-                        replace(chunk, text=new, tokens=chunk.tokens if new else ()),
+                        replace(delta, text=new, tokens=delta.tokens if new else ()),
                     )
-                if chunk.text or chunk.tokens or chunk.finish:
-                    self._delivered.append(chunk.text)
-                    self._chunks.put(chunk)
+                if delta.text or delta.tokens or delta.finish:
+                    self._delivered.append(delta.text)
+                    self._deltas.put(delta)

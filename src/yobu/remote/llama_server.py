@@ -7,12 +7,13 @@ from typing import Any
 
 from yobu.errors import LoadError, RequestError
 from yobu.events import Token
-from yobu.generator import Chunk, Job
+from yobu.generator import Job
+from yobu.remote.deltas import Delta
 from yobu.remote.pieces import from_pieces
 from yobu.remote.replica import Replica
 from yobu.remote.replicas import Replicas
 from yobu.remote.upstream import Upstream, UpstreamConstraint, common_options
-from yobu.vocabulary import Vocabulary
+from yobu.vocabulary import TextSide, Vocabulary
 
 # An ordinary token is never letters between brackets: tokenizers split those apart before they merge.
 _MARKUP = re.compile(r"<(?=\||\S*[^\W_]).*>|\[/?[A-Z_]{2,}\]")
@@ -41,7 +42,7 @@ class LlamaServer(Upstream):
             "stream": True,
         }
 
-    def read(self, event: dict[str, Any], vocabulary: Vocabulary) -> tuple[Chunk, int]:
+    def read(self, event: dict[str, Any], vocabulary: Vocabulary) -> tuple[Delta, int]:
         text, scores, tokens = event["content"], (event.get("completion_probabilities") or [{}])[-1], []
         for id_ in event.get("tokens") or ():
             if not text and id_ not in vocabulary.ends and vocabulary.guidance.is_special_token(id_):
@@ -50,20 +51,21 @@ class LlamaServer(Upstream):
             tokens.append(Token(id_, text.encode(), "sampled", scores.get("logprob"), best))
         cut_off = event.get("stop_type") == "limit" or event.get("truncated")
         cached = (event.get("timings") or {}).get("cache_n", 0)
-        chunk = Chunk(text, tuple(tokens), max(0, cached), ("length" if cut_off else "stop") if event["stop"] else None)
-        return chunk, event.get("tokens_predicted", 0)
+        delta = Delta(text, tuple(tokens), max(0, cached), ("length" if cut_off else "stop") if event["stop"] else None)
+        return delta, event.get("tokens_predicted", 0)
 
     async def tokenize(self, replica: Replica, text: str, **options: bool) -> list[int]:
         return list((await replica.ask("/tokenize", {"content": text, "parse_special": False} | options))["tokens"])
 
-    def offered_text_side(self, replicas: Replicas) -> tuple[Vocabulary, str | None]:
+    def offered_text_side(self, replicas: Replicas) -> TextSide:
         def ask(path: str, body: Any = None) -> Any:
             return replicas.blocking(lambda replica: replica.ask(path, body))
 
         def tokenize(text: str, **options: bool) -> list[int]:
             return replicas.blocking(lambda replica: self.tokenize(replica, text, **options))
 
-        properties, size = ask("/props"), ask("/v1/models")["data"][0]["meta"]["n_vocab"]
+        properties, meta = ask("/props"), ask("/v1/models")["data"][0]["meta"]
+        size = meta["n_vocab"]
         template, bos, eos = (properties.get(name) or "" for name in ("chat_template", "bos_token", "eos_token"))
         # The server lists no vocabulary, but it spells out any list of ids: here all, with an end token after each.
         end = tokenize(eos, parse_special=True)[-1]
@@ -83,4 +85,5 @@ class LlamaServer(Upstream):
 
         spelled = [piece.encode() for piece in pieces]
         add_bos = bool(tokenize("", add_special=True))
-        return from_pieces(spelled, controls, [end], bos, eos, add_bos, encode), template or None
+        vocabulary = from_pieces(spelled, controls, [end], bos, eos, add_bos, encode)
+        return TextSide(vocabulary, template or None, meta.get("n_embd"))

@@ -11,11 +11,12 @@ from typing import Any
 
 from yobu.errors import LoadError
 from yobu.events import Token
-from yobu.generator import Chunk, Job
+from yobu.generator import Job
+from yobu.remote.deltas import Delta
 from yobu.remote.pieces import from_pieces
 from yobu.remote.replicas import Replicas
 from yobu.remote.upstream import Upstream, UpstreamConstraint, common_options
-from yobu.vocabulary import Vocabulary
+from yobu.vocabulary import TextSide, Vocabulary
 
 DEFAULT_CONTEXT = 16_384  # Ollama sets the whole context's memory aside
 
@@ -52,7 +53,7 @@ class Ollama(Upstream):
             "options": common_options(sampling) | options | {"repeat_penalty": sampling.repetition_penalty},
         }
 
-    def read(self, event: dict[str, Any], vocabulary: Vocabulary) -> tuple[Chunk, int]:
+    def read(self, event: dict[str, Any], vocabulary: Vocabulary) -> tuple[Delta, int]:
         text = event["response"]
         scores = event.get("logprobs") or ([{}] if text else [])
         tokens = tuple(
@@ -67,9 +68,9 @@ class Ollama(Upstream):
         )
         # Ollama also gives up, with no reason, on a model that repeats one token.
         finish: Any = ("stop" if event.get("done_reason") == "stop" else "length") if event["done"] else None
-        return Chunk(text, tokens, 0, finish), event.get("eval_count", 0)
+        return Delta(text, tokens, 0, finish), event.get("eval_count", 0)
 
-    def offered_text_side(self, replicas: Replicas) -> tuple[Vocabulary, str | None]:
+    def offered_text_side(self, replicas: Replicas) -> TextSide:
         shown = replicas.blocking(lambda replica: replica.ask("/api/show", {"model": self.model, "verbose": True}))
         info = {key.removeprefix("tokenizer.ggml."): value for key, value in shown["model_info"].items()}
         if not info.get("tokens") or not info.get("token_type"):
@@ -84,11 +85,12 @@ class Ollama(Upstream):
         bos, eos = (texts[info[key]] if key in info else "" for key in ("bos_token_id", "eos_token_id"))
         add_bos = info.get("add_bos_token", info.get("model") != "gpt2" or info.get("pre") == "llama-bpe")
         vocabulary = from_pieces(pieces, controls, [info["eos_token_id"]], bos, eos, add_bos)
+        width = info.get(f"{info['general.architecture']}.embedding_length")
         # Ollama keeps templates in a language of its own, and does not show the model's.
         if "{%" in (template := shown.get("template", "")):
-            return vocabulary, template
+            return TextSide(vocabulary, template, width)
         blob = re.search(r"^FROM (.+sha256-[0-9a-f]{64})$", shown.get("modelfile", ""), re.MULTILINE)
-        return vocabulary, _template_in(Path(blob[1])) if blob and replicas.all[0].is_local else None
+        return TextSide(vocabulary, _template_in(Path(blob[1])) if blob and replicas.all[0].is_local else None, width)
 
 
 def _spell(tokens: Sequence[int], vocabulary: Vocabulary) -> str:

@@ -6,77 +6,65 @@ Either way the call is spelled out anew in the family's syntax, for the one pars
 """
 
 import json
+import math
 from collections.abc import AsyncGenerator
-from dataclasses import replace
 from typing import Any
 
 from llguidance.gbnf_to_lark import is_lark_syntax
 
-from yobu import limits
 from yobu.errors import GenerationError, RequestError
 from yobu.events import CallEnd, CallStart, Event, Text
-from yobu.format import Format
-from yobu.generator import Chunk, Complete, Job
-from yobu.grammar.turn import Grammar
+from yobu.generator import Job
 from yobu.messages import Call
-from yobu.prompt.prompter import Prompt
+from yobu.remote.deltas import Complete, Delta
 from yobu.remote.transcript import Transcript
-from yobu.request import Request, Schema
+from yobu.request import GrammarForm, JsonForm, RegexForm, Schema
 from yobu.schema.validation import problems
+from yobu.syntax.family import ReplySpec
 from yobu.syntax.parser import Parser
+from yobu.vocabulary import Vocabulary
 
-Chunks = AsyncGenerator[Chunk, None]
-
-
-class StagedFormat(Format):
-    """An upstream's schema converter may skip any keyword, so nothing counts as enforced until it is validated."""
-
-    def grammar(self, request: Request, prompt: Prompt) -> Grammar:
-        names = [tool.name for tool in request.callable_tools] + [""] * (request.schema is not None)
-        return replace(super().grammar(request, prompt), unenforced={name: ["the whole schema"] for name in names})
+Deltas = AsyncGenerator[Delta, None]
 
 
 class Stages:
-    """A `Generation` made of several plain completions."""
+    """A `DeltaStream` made of several plain completions."""
 
-    def __init__(
-        self, format: Format, request: Request, prompt: Prompt, job: Job, complete: Complete, takes_gbnf: bool
-    ) -> None:
-        self._gbnf = request.grammar and request.grammar.removeprefix("\ufeff")
-        if self._gbnf is not None and (not takes_gbnf or is_lark_syntax(self._gbnf)):
+    def __init__(self, spec: ReplySpec, vocabulary: Vocabulary, job: Job, complete: Complete, takes_gbnf: bool) -> None:
+        self._family, self._request, self._opening = spec.family, spec.request, spec.opening
+        request, form = spec.request, spec.request.form
+        if isinstance(form, GrammarForm) and (not takes_gbnf or is_lark_syntax(form.source.removeprefix("\ufeff"))):
             kinds = "GBNF, a JSON Schema" if takes_gbnf else "a JSON Schema"
             raise RequestError(f"This upstream cannot enforce that grammar. It takes {kinds} or a regular expression.")
-        self._family, self._request, self._prompt = format.family, request, prompt
-        self._reasoning = None if prompt.after_reasoning else format.reasoning
-        self._structured = (request.schema, request.grammar, request.regex) != (None, None, None)
+        self._structured = form is not None
         self._schemas = {tool.name: tool.parameters for tool in request.callable_tools}
         self._calls: list[Call] = []
-        self._reply = Transcript(format.vocabulary, job, complete)
-        self._chunks = self._turn()
+        self._reply = Transcript(vocabulary, job, complete)
+        self._deltas = self._turn()
 
-    async def next(self) -> Chunk:
-        return await anext(self._chunks)
+    async def next(self) -> Delta:
+        return await anext(self._deltas)
 
     def cancel(self) -> None:
         self._reply.forget()
 
-    async def _turn(self) -> Chunks:
+    async def _turn(self) -> Deltas:
         chat = [self._think, self._speak] if self._request.raw_prompt is None else []
         for stage in (*chat, self._answer):
             if not self._reply.cut_off:
-                async for chunk in stage():
-                    yield chunk
+                async for delta in stage():
+                    yield delta
         yield self._reply.end()
 
-    async def _think(self) -> Chunks:
-        reply, markers = self._reply, self._reasoning
-        if not markers or not (self._prompt.thinking or await reply.passes(markers.open)):
+    async def _think(self) -> Deltas:
+        reply, markers = self._reply, self._opening.reasoning
+        if not markers or not (self._opening.thinking or await reply.passes(markers.open)):
             return
-        if not self._prompt.thinking:
+        if not self._opening.thinking:
             yield reply.markup(markers.open)
         if self._request.reasoning is not False:
-            async for chunk in reply.until(markers.close):
-                yield chunk
+            async for delta in reply.until(markers.close):
+                yield delta
         if not await reply.passes(markers.close):
             owed = self._request.reasoning is False or self._request.choice == "required" or self._structured
             if reply.cut_off or not owed:
@@ -84,7 +72,7 @@ class Stages:
             reply.forget()
         yield reply.markup(markers.close)
 
-    async def _speak(self) -> Chunks:
+    async def _speak(self) -> Deltas:
         """Text and calls."""
         reply, request, family = self._reply, self._request, self._family
         if request.choice == "required":
@@ -98,21 +86,21 @@ class Stages:
             if family.answer and wrapped and await reply.passes(family.answer.open):
                 yield reply.markup(family.answer.open)
             if wrapped or not (request.tools and await reply.opens(family.trigger)):
-                async for chunk in reply.until(family.trigger if request.tools and not family.anchored else ""):
-                    yield chunk
+                async for delta in reply.until(family.trigger if request.tools and not family.anchored else ""):
+                    yield delta
                 if not await reply.opens(family.trigger):
                     return
         if self._schemas:
-            async for chunk in self._call():
-                yield chunk
+            async for delta in self._call():
+                yield delta
         elif not reply.has_words:  # it may not call, and nothing but a constraint keeps it from the marker
             text = await self._json('{"answer":', {"type": "string", "minLength": 1})
             yield reply.text(str(text or "").partition(family.trigger)[0])
 
-    async def _call(self) -> Chunks:
+    async def _call(self) -> Deltas:
         """Calls, from the trigger on."""
         reply, request, family = self._reply, self._request, self._family
-        most = limits.LIMITS["calls in a turn"] if request.parallel and family.separator is not None else 1
+        most = math.inf if request.parallel and family.separator is not None else 1  # the step holds the limit
         after: list[str] = []
         while len(self._calls) < most:
             name, garbled = None, False
@@ -182,30 +170,31 @@ class Stages:
         family, index = self._family, len(self._calls)
         return ((family.separator or "") if index else family.open) + family.fill(pattern, call, index)
 
-    def _deliver(self, call: Call) -> Chunk:
+    def _deliver(self, call: Call) -> Delta:
         text, safe = (self._spell(version, self._family.call) for version in (call, self._reply.hide(call)))
         self._calls.append(call)
         return self._reply.markup(text, safe)
 
-    async def _answer(self) -> Chunks:
+    async def _answer(self) -> Deltas:
         """Text of the form that the request gives."""
         reply, request = self._reply, self._request
         if not self._structured or self._calls:
             return
         if self._family.answer and request.raw_prompt is None:
             yield reply.markup(self._family.answer.open)
-        if request.schema is not None:
-            yield reply.text((await reply.constrained("", request.schema)).strip())
-        elif self._gbnf is not None:
-            reply.forget(constraint=self._gbnf)
-            async for chunk in reply.until(""):
-                yield chunk
-        else:
-            schema = {"type": "string", "pattern": f"^({(request.regex or '').removeprefix('^').removesuffix('$')})$"}
-            if (text := await self._json("", schema)) is not None:
-                if problems(schema, text):
-                    raise GenerationError("This upstream cannot enforce that regular expression.")
-                yield reply.text(text)
+        match request.form:
+            case JsonForm(schema):
+                yield reply.text((await reply.constrained("", schema)).strip())
+            case GrammarForm(source):
+                reply.forget(constraint=source.removeprefix("\ufeff"))
+                async for delta in reply.until(""):
+                    yield delta
+            case RegexForm(pattern):
+                schema = {"type": "string", "pattern": f"^({pattern.removeprefix('^').removesuffix('$')})$"}
+                if (text := await self._json("", schema)) is not None:
+                    if problems(schema, text):
+                        raise GenerationError("This upstream cannot enforce that regular expression.")
+                    yield reply.text(text)
 
     async def _json(self, opening: str, schema: Schema) -> Any:
         """None if it was cut off."""

@@ -8,8 +8,9 @@ from typing import Literal
 
 from yobu import bridge
 from yobu.events import Token
-from yobu.generator import Chunk, Complete, Generation, Job
+from yobu.generator import Job
 from yobu.prompt.shield import Shield, restore
+from yobu.remote.deltas import Complete, Delta, DeltaStream
 from yobu.request import Schema
 from yobu.vocabulary import Vocabulary
 
@@ -26,7 +27,7 @@ class Transcript:
         self._room = job.sampling.max_tokens or 0
         self._cached = 0
         self._completions = 0
-        self._source: Generation | None = None
+        self._source: DeltaStream | None = None
         self.forget()
 
     def forget(self, but_start_with: str = "", constraint: Schema | str | None = None) -> None:
@@ -60,7 +61,7 @@ class Transcript:
         text, self._ahead = self._ahead, ""
         return text
 
-    async def until(self, marker: str) -> AsyncGenerator[Chunk, None]:
+    async def until(self, marker: str) -> AsyncGenerator[Delta, None]:
         """Keep the words before `marker`, or with no marker all of them."""
         while True:
             found = self._ahead.find(marker) if marker else -1
@@ -85,27 +86,27 @@ class Transcript:
                 self._finish = "stop"
         return text
 
-    def text(self, text: str) -> Chunk:
+    def text(self, text: str) -> Delta:
         self._words.append(text)
         self.has_words |= bool(text.strip())
-        return self._chunk(text)
+        return self._delta(text)
 
-    def markup(self, text: str, shielded: str | None = None) -> Chunk:
+    def markup(self, text: str, shielded: str | None = None) -> Delta:
         self._kept += self.hide("".join(self._words)) + (text if shielded is None else shielded)
         self._words, self.has_words = [], False
-        chunk = self._chunk(text)
+        delta = self._delta(text)
         if self._constraint and not self.cut_off:
             self.forget()
-        return chunk
+        return delta
 
-    def end(self) -> Chunk:
-        return replace(self._chunk(""), finish="length" if self._finish == "length" else "stop")
+    def end(self) -> Delta:
+        return replace(self._delta(""), finish="length" if self._finish == "length" else "stop")
 
-    def _chunk(self, text: str) -> Chunk:
+    def _delta(self, text: str) -> Delta:
         """`text`, with the tokens that the model spent on it."""
         tokens, self._tokens = tuple(self._tokens), []
         self._room -= len(tokens)
-        return Chunk(text, tokens, self._cached)
+        return Delta(text, tokens, self._cached)
 
     async def _read(self) -> bool:
         if self._finish:
@@ -113,14 +114,14 @@ class Transcript:
         if not (source := self._source or await self._start()):
             self._finish = "length"
             return True
-        chunk = await source.next()
+        delta = await source.next()
         if self._completions == 1:  # later ones find what this one has just read
-            self._cached = max(self._cached, min(chunk.cached_tokens, len(self._job.prompt)))
-        self._ahead, self._finish = self._ahead + chunk.text, chunk.finish
-        self._tokens += chunk.tokens
+            self._cached = max(self._cached, min(delta.cached_tokens, len(self._job.prompt)))
+        self._ahead, self._finish = self._ahead + delta.text, delta.finish
+        self._tokens += delta.tokens
         return True
 
-    async def _start(self) -> Generation | None:
+    async def _start(self) -> DeltaStream | None:
         """None if no room is left."""
         job, vocabulary, more = self._job, self._vocabulary, []
         if text := self._kept + self.hide("".join(self._words)) + self._opening:

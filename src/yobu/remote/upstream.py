@@ -4,11 +4,12 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
-from yobu.generator import Chunk, Job
+from yobu.generator import Job
+from yobu.remote.deltas import Delta
 from yobu.remote.replica import Replica
 from yobu.remote.replicas import Replicas
 from yobu.request import Sampling, Schema
-from yobu.vocabulary import Vocabulary
+from yobu.vocabulary import TextSide, Vocabulary
 
 UpstreamConstraint: TypeAlias = Schema | str | None  # a JSON Schema, or a grammar in a dialect that the upstream takes
 
@@ -31,14 +32,14 @@ class Upstream(ABC):
         """A streaming request for the job's raw prompt. It sets every option, as servers' defaults differ."""
 
     @abstractmethod
-    def read(self, event: dict[str, Any], vocabulary: Vocabulary) -> tuple[Chunk, int]:
+    def read(self, event: dict[str, Any], vocabulary: Vocabulary) -> tuple[Delta, int]:
         """One streamed object, and how many tokens the reply has by now; 0 where that is not said."""
 
     async def tokenize(self, replica: Replica, text: str) -> list[int] | None:
         """The upstream's own ids for plain text, if it tells."""
         return None
 
-    def offered_text_side(self, replicas: Replicas) -> tuple[Vocabulary, str | None]:
+    def offered_text_side(self, replicas: Replicas) -> TextSide:
         """The vocabulary and template of an upstream that names no `tokenizer`. Blocks."""
         raise NotImplementedError
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from yobu.errors import GenerationError
 from yobu.events import Token
-from yobu.generator import Chunk, Job
+from yobu.generator import Job
+from yobu.remote.deltas import Delta
 from yobu.remote.replica import Replica
 from yobu.remote.upstream import Upstream, UpstreamConstraint, common_options
 from yobu.vocabulary import Vocabulary
@@ -43,7 +44,7 @@ class Vllm(Upstream):
             return {}
         return {"structured_outputs": {"grammar" if isinstance(constraint, str) else "json": constraint}}
 
-    def read(self, event: dict[str, Any], vocabulary: Vocabulary) -> tuple[Chunk, int]:
+    def read(self, event: dict[str, Any], vocabulary: Vocabulary) -> tuple[Delta, int]:
         usage, choice = event.get("usage") or {}, (event["choices"] or [{}])[0]
         if (finish := choice.get("finish_reason")) not in (None, "stop", "length"):
             raise GenerationError(f"{self.kind} gave the request up ({finish}).")
@@ -54,7 +55,7 @@ class Vllm(Upstream):
         if finish == "stop" and tokens and tokens[-1].id in vocabulary.ends:
             text = text.removesuffix(tokens[-1].bytes.decode(errors="replace"))
         cached = (usage.get("prompt_tokens_details") or {}).get("cached_tokens") or 0
-        return Chunk(text, tokens, cached, finish), usage.get("completion_tokens") or 0
+        return Delta(text, tokens, cached, finish), usage.get("completion_tokens") or 0
 
     async def tokenize(self, replica: Replica, text: str) -> list[int] | None:
         body = {"model": self.model, "prompt": text, "add_special_tokens": False}

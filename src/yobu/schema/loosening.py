@@ -1,9 +1,9 @@
 """Schemas in forms that an upstream's own converter can take. Whatever is left out here, validation still checks."""
 
 import re
-from typing import Any
 
 from yobu.request import Schema
+from yobu.schema.walking import rewrite
 
 # llama.cpp unrolls a bound into that many rules, and a grammar that it cannot build kills Ollama's runner.
 _MOST_REPEATS = 100
@@ -21,37 +21,28 @@ _STRUCTURE = (
     "$defs",
     "definitions",
 )
-_BY_NAME = ("properties", "$defs", "definitions", "patternProperties")
-_DATA = ("enum", "const", "default", "examples", "required")
 _CLASSES = {"\\d": "0-9", "\\w": "a-zA-Z0-9_"}
 
 
 def ever_looser(schema: Schema) -> list[Schema]:
     """To be tried in turn: all that is safe to send, then its structure, then its type."""
     forms: list[Schema] = [
-        _pruned(schema, False),
-        _pruned(schema, True),
+        rewrite(schema, _safe),
+        rewrite(schema, _structure),
         {key: schema[key] for key in ("type", "enum") if key in schema},
     ]
     return [form for index, form in enumerate(forms) if form not in forms[:index]]
 
 
-def _pruned(schema: Any, bare: bool) -> Any:
-    if isinstance(schema, list):
-        return [_pruned(item, bare) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    kept: Schema = {}
-    for keyword, value in schema.items():
-        if (bare and keyword not in _STRUCTURE) or (keyword in _BOUNDS and value > _MOST_REPEATS):
-            continue
-        if keyword in _BY_NAME:
-            kept[keyword] = {name: _pruned(inner, bare) for name, inner in value.items()}
-        elif keyword != "pattern":
-            kept[keyword] = value if keyword in _DATA or keyword.startswith("x-") else _pruned(value, bare)
-        elif pattern := _plain_pattern(value):
-            kept[keyword] = pattern
+def _safe(schema: Schema) -> Schema:
+    kept = {key: value for key, value in schema.items() if key not in _BOUNDS or value <= _MOST_REPEATS}
+    if "pattern" in kept and (pattern := _plain_pattern(kept.pop("pattern"))):
+        kept["pattern"] = pattern
     return kept
+
+
+def _structure(schema: Schema) -> Schema:
+    return {key: value for key, value in schema.items() if key in _STRUCTURE}
 
 
 def _plain_pattern(pattern: str) -> str | None:

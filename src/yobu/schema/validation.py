@@ -2,35 +2,49 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import lru_cache
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 import jsonschema_rs
 
 from yobu import clock, limits
+from yobu.cache import Cache
 from yobu.errors import LimitError, RequestError
-from yobu.request import Schema
+from yobu.request import Schema, ToolSpec
 from yobu.schema.references import check_unfolding
 
 _MOST_PROBLEMS = 8
 _LONGEST_PROBLEM = 300
+_validators: Cache[jsonschema_rs.Validator] = Cache(16 << 20, bytes_per_character=16)
 
 
-def problems(schema: Schema, value: Any) -> list[str]:
-    """What is wrong with `value`, in sentences fit to tell the model. Empty when it is valid."""
+@dataclass(frozen=True)
+class Problem:
+    sentence: str  # fit to tell the model
+    path: tuple[str | int, ...] = ()  # of the part of the value that is at fault
+    keyword: str = ""  # that it breaks
+
+
+def problems(schema: Schema, value: Any) -> list[Problem]:
+    """What is wrong with `value`. Empty when it is valid."""
     checker = validator(schema)
     try:
-        return [_sentence(error) for error in islice(checker.iter_errors(value), _MOST_PROBLEMS)]
+        return [_problem(error) for error in islice(checker.iter_errors(value), _MOST_PROBLEMS)]
     except ValueError as error:
-        return [f"This is not a JSON value: {error}."]
+        return [Problem(f"This is not a JSON value: {error}.")]
+
+
+def in_words(found: Sequence[Problem]) -> str:
+    return " ".join(problem.sentence for problem in found)
 
 
 def validator(schema: Schema) -> jsonschema_rs.Validator:
     """Raises RequestError unless `schema` is a legal JSON Schema within the limits."""
-    return _validator(schema_text(schema))
+    text = schema_text(schema)
+    return _validators.get(text, lambda: _compile(text))
 
 
 def schema_text(schema: Any) -> str:
@@ -43,6 +57,15 @@ def schema_text(schema: Any) -> str:
         raise RequestError(f"A schema must be plain JSON: {error}.") from None
     limits.check("characters in a schema", len(text))
     return text
+
+
+def tools_text(tools: Sequence[ToolSpec]) -> str:
+    """A toolset's key in caches."""
+    parts = []
+    for tool in tools:
+        with about_tool(tool.name):
+            parts += [json.dumps([tool.name, tool.description]), schema_text(tool.parameters)]
+    return "".join(parts)
 
 
 @contextmanager
@@ -63,8 +86,7 @@ def depth(value: Any) -> int:
     return levels
 
 
-@lru_cache(maxsize=4096)
-def _validator(text: str) -> jsonschema_rs.Validator:
+def _compile(text: str) -> jsonschema_rs.Validator:
     schema = json.loads(text)
     limits.check("levels in a schema", depth(schema))
     if '"$ref"' in text:
@@ -96,6 +118,21 @@ def _check_patterns(text: str) -> None:
                 jsonschema_rs.validator_for({"pattern": pattern})
             clock.check()
         clock.check()
+
+
+def _problem(error: jsonschema_rs.ValidationError) -> Problem:
+    path, keyword = tuple(error.instance_path), str(error.schema_path[-1]) if error.schema_path else ""
+    if keyword == "uniqueItems" and isinstance(error.instance, list):  # the validator blames the whole array
+        path += tuple(islice(_repeated(error.instance), 1))
+    return Problem(_sentence(error), path, keyword)
+
+
+def _repeated(items: list[Any]) -> Iterator[int]:
+    seen = set()
+    for index, item in enumerate(items):
+        if (text := json.dumps(item, sort_keys=True)) in seen:
+            yield index
+        seen.add(text)
 
 
 def _sentence(error: Exception) -> str:

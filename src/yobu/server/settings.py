@@ -12,5 +12,6 @@ class Settings:
     root_path: str = ""  # a prefix that a proxy may leave on the paths
     seed: int | None = None  # for requests that give none
     tool_search: bool = True  # for requests that do not say
+    withhold: bool = True  # likewise
     keep_alive: float = 5.0  # seconds of silence before a stream gets a keep-alive
     patience: float = 60.0  # seconds that a client may take to send a request, or go without reading its reply

@@ -7,7 +7,7 @@ from typing import Any
 
 from yobu.errors import LoadError
 from yobu.extras import require_extra
-from yobu.vocabulary import Vocabulary
+from yobu.vocabulary import TextSide, Vocabulary
 
 # These end a turn wherever a template uses them, but many checkpoints list only the base model's end of text.
 TURN_ENDS = ("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<end_of_turn>", "<|END_OF_TURN_TOKEN|>")
@@ -46,6 +46,12 @@ def read_template(folder: Path) -> str | None:
         if (folder / file).exists():
             named[name] = read_text(folder / file)
     return named.get("tool_use") or named.get("default") or None
+
+
+def read_text_side(folder: Path, model: Path | None = None, trust_remote_code: bool = False) -> TextSide:
+    """From `folder`, and from the configuration of `model` where that is another folder."""
+    width = read_config(model or folder).get("hidden_size")
+    return TextSide(read_vocabulary(folder, model, trust_remote_code), read_template(folder), width)
 
 
 def read_vocabulary(folder: Path, model: Path | None = None, trust_remote_code: bool = False) -> Vocabulary:

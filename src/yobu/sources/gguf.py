@@ -11,7 +11,7 @@ import llama_cpp as ll
 from llguidance.llamacpp import lltokenizer_from_vocab
 
 from yobu.errors import LoadError
-from yobu.vocabulary import Vocabulary
+from yobu.vocabulary import TextSide, Vocabulary
 
 _LOG_ERROR = 4
 _log = threading.local()
@@ -59,13 +59,13 @@ def stamp(path: Path) -> str:
     return f"{path.resolve()}:{status.st_size}:{status.st_mtime_ns}"
 
 
-def read_text_side(path: Path) -> tuple[Vocabulary, str | None]:
+def read_text_side(path: Path) -> TextSide:
     """The vocabulary and the template, in its variant for tools if there is one."""
     return _read_text_side(path, stamp(path))
 
 
 @functools.cache
-def _read_text_side(path: Path, _stamp: str) -> tuple[Vocabulary, str | None]:
+def _read_text_side(path: Path, _stamp: str) -> TextSide:
     # llguidance keeps a raw pointer to the vocabulary. So that the weights can be freed without leaving it dangling,
     # the vocabulary is loaded apart from them, once for each file, and never freed.
     model = open_file(path, vocab_only=True)
@@ -88,4 +88,6 @@ def _read_text_side(path: Path, _stamp: str) -> tuple[Vocabulary, str | None]:
     bos, eos = (spellings.get(id_, "") for id_ in (ll.llama_vocab_bos(vocab), ll.llama_vocab_eos(vocab)))
     controls = {text: id_ for id_, text in spellings.items() if text}
     vocabulary = Vocabulary(guidance, controls, encode_plain, bos, eos, bool(bos and ll.llama_vocab_get_add_bos(vocab)))
-    return vocabulary, metadata(model, "tokenizer.chat_template.tool_use") or metadata(model, "tokenizer.chat_template")
+    template = metadata(model, "tokenizer.chat_template.tool_use") or metadata(model, "tokenizer.chat_template")
+    width = metadata(model, f"{metadata(model, 'general.architecture')}.embedding_length")
+    return TextSide(vocabulary, template, int(width) if width else None)

@@ -2,7 +2,6 @@
 
 import errno
 import glob
-import json
 import os
 import re
 import shutil
@@ -91,11 +90,10 @@ def fetch(source: str, choose: Choose, revision: str | None = None, progress: bo
             raise LoadError("It is a file but no GGUF. For other weights, name their folder.")
         if not _REPO.fullmatch(source) or is_gguf(source):
             raise LoadError("There is no such file or folder.")
-        store = Path(constants.HF_HUB_CACHE, f"models--{source.replace('/', '--')}")
         with suppress(LoadError, OSError, ValueError):
-            return _from_cache(store, choose, revision or "main")
+            return _from_cache(source, choose, revision)
         with _explained(source):
-            return _download(source, store, choose, revision, progress)
+            return _download(source, choose, revision, progress)
     except LoadError as error:
         raise LoadError(f"Cannot load {source}. {error}") from error.__cause__
 
@@ -111,11 +109,13 @@ def _names_in(folder: Path) -> list[str]:
     return [path.relative_to(folder).as_posix() for pattern in ("*", "*/*") for path in folder.glob(pattern)]
 
 
-def _from_cache(store: Path, choose: Choose, revision: str) -> list[Path]:
-    """Reads the cache's layout directly, as importing the hub's client would be a large part of start-up."""
-    reference = store / "refs" / revision
-    snapshot = store / "snapshots" / (reference.read_text() if reference.is_file() else revision)
-    if not (sizes := _listing(snapshot)):  # other programs fill the cache without a listing
+def _from_cache(repo: str, choose: Choose, revision: str | None) -> list[Path]:
+    from huggingface_hub import errors, get_cached_repo_tree, snapshot_download
+
+    snapshot = Path(snapshot_download(repo, revision=revision, allow_patterns=[], local_files_only=True))
+    try:
+        sizes = {entry.path: entry.size for entry in get_cached_repo_tree(repo, revision=revision)}
+    except errors.CachedRepoTreeNotFoundError:  # other programs fill the cache without a listing
         return _from_folder(snapshot, choose)
     names = choose(sizes)
     if any((snapshot / name).stat().st_size != sizes.get(name) for name in names):
@@ -123,17 +123,9 @@ def _from_cache(store: Path, choose: Choose, revision: str) -> list[Path]:
     return [snapshot / name for name in names]
 
 
-def _listing(snapshot: Path) -> dict[str, int]:
-    """The size of every file that the repository has, downloaded or not."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        files = json.loads((snapshot.parents[1] / "trees" / f"{snapshot.name}.json").read_bytes())["files"]
-        return {name: entry["size"] for name, entry in files.items()}
-    return {}
-
-
-def _download(repo: str, store: Path, choose: Choose, revision: str | None, progress: bool) -> list[Path]:
+def _download(repo: str, choose: Choose, revision: str | None, progress: bool) -> list[Path]:
     from huggingface_hub import HfApi, RepoFile, snapshot_download
-    from huggingface_hub.utils.tqdm import disable_progress_bars
+    from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 
     hub = HfApi()
     commit = str(hub.model_info(repo, revision=revision, timeout=constants.HF_HUB_ETAG_TIMEOUT).sha)
@@ -142,24 +134,38 @@ def _download(repo: str, store: Path, choose: Choose, revision: str | None, prog
     names = choose(sizes)
     if absent := [name for name in names if name not in sizes]:
         raise LoadError(f"{absent[0]} is missing.")
-    needed = 0
-    for name in names:
-        path = store / "snapshots" / commit / name
-        if path.exists() and path.stat().st_size != sizes[name]:
-            path.resolve().unlink()  # the client trusts any file that is there
-        needed += 0 if path.exists() else sizes[name]
-    store.mkdir(parents=True, exist_ok=True)
-    if needed > (free := shutil.disk_usage(store).free):
+    needed = sum(sizes[name] for name in names if not _keep_if_whole(repo, commit, name, sizes[name]))
+    os.makedirs(constants.HF_HUB_CACHE, exist_ok=True)
+    if needed > (free := shutil.disk_usage(constants.HF_HUB_CACHE).free):
         raise OSError(errno.ENOSPC, f"it needs {needed / 1e9:.1f} GB, but only {free / 1e9:.1f} GB is free")
     if not names:
         return []
     with nullcontext() if progress and needed else disable_progress_bars():
         snapshot = Path(snapshot_download(repo, revision=revision, allow_patterns=list(map(glob.escape, names))))
     paths = [snapshot / name for name in names]
-    for blob in map(Path.resolve, paths):  # a download that was killed leaves these, and nothing else removes them
-        for leftover in blob.parent.glob(f"{glob.escape(blob.name)}.*.incomplete"):
-            leftover.unlink(missing_ok=True)
+    _remove_remains(paths)
     return paths
+
+
+def _keep_if_whole(repo: str, commit: str, name: str, size: int) -> bool:
+    """Whether the cache has this file. One of the wrong size is removed, as the client trusts any that is there."""
+    from huggingface_hub import try_to_load_from_cache
+
+    if not isinstance(cached := try_to_load_from_cache(repo, name, revision=commit), str):
+        return False
+    if not (whole := os.path.getsize(cached) == size):
+        Path(cached).resolve().unlink()
+    return whole
+
+
+def _remove_remains(downloaded: list[Path]) -> None:
+    """A download that was killed leaves a part of its file, and nothing else removes it."""
+    from huggingface_hub import scan_cache_dir
+
+    blobs = tuple(f"{path.resolve().name}." for path in downloaded)
+    for leftover in scan_cache_dir(constants.HF_HUB_CACHE).incomplete_files:
+        if leftover.file_path.name.startswith(blobs):
+            leftover.file_path.unlink(missing_ok=True)
 
 
 @contextmanager

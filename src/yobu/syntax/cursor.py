@@ -113,13 +113,6 @@ class Cursor:
                 return match[0] if match else ""
             yield
 
-    def before(self, *markers: str) -> Reading[str]:
-        """The text before a marker that must come."""
-        pieces: list[str] = []
-        if not (yield from self.until(markers, pieces.append)):
-            raise MalformedError
-        return "".join(pieces)
-
     def _undecided(self, markers: tuple[str, ...]) -> int:
         """How many of the last characters may yet turn out to begin a marker."""
         if self.ended:

@@ -5,8 +5,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from yobu.grammar.lark import WORD
-
+# Not `\w`: Python and llguidance disagree about it, and it is slow to compile.
+WORD = r"[0-9A-Za-z_.\-\u00a1-\U0010ffff]"
 BARE_KEY = re.compile(f"{WORD}+")
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from yobu.errors import LoadError
 from yobu.syntax.codecs import JsonObject, Keywords, Tagged
 from yobu.syntax.dialect import LOOSE_JSON, PYTHON, PYTHON_REPR, Dialect
 from yobu.syntax.family import Family, Markers
@@ -54,8 +55,6 @@ _JSON_FAMILIES = (
         _listed("smollm2", "<tool_call>", "</tool_call>"),
         empty_list=True,
         fingerprints=("named SmolLM, trained by Hugging Face<|im_end|>",),
-        preamble="smollm2",
-        untrained=("135m", "360m"),
     ),
     replace(_HERMES, name="smollm3", fingerprints=("named SmolLM", "</think>")),
     _listed("mistral-nemo", "[TOOL_CALLS]", call=_OBJECT_WITH_ID),
@@ -208,7 +207,6 @@ _LITERAL_FAMILIES = (
         close="<bot_end>",
         nests=True,
         fingerprints=("<human_end>",),
-        preamble="nexusraven",
     ),
     Family("olmo-3", _PYTHON_CALL, Keywords(PYTHON), "<function_calls>", "\n", "</function_calls>"),
 )
@@ -226,3 +224,9 @@ GENERIC = replace(_HERMES, name="generic")  # for models with no tool training
 FAMILIES = {
     family.name: family for family in (*_JSON_FAMILIES, *_TAGGED_FAMILIES, *_LITERAL_FAMILIES, *_BARE_FAMILIES, GENERIC)
 }
+
+
+def family_named(name: str) -> Family:
+    if name not in FAMILIES:
+        raise LoadError(f"Unknown format {name!r}; use one of {', '.join(sorted(FAMILIES))}.")
+    return FAMILIES[name]

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from yobu.messages import Call
+from yobu.request import Request
 from yobu.syntax.codecs import Codec, JsonObject
 
 SLOT = re.compile(r"(\$name|\$arguments|\$id|\$index)")
@@ -39,15 +40,13 @@ class Family:
     separator: str | None = ""  # None: one call a turn
     close: str = ""
     anchored: bool = False  # no marker tells a call from text, so calls may only start the turn
-    empty_list: bool = False  # the model declines by writing `open` and `close` with nothing between
+    empty_list: bool = False  # `open` and `close` with nothing between is how a call is declined
     nests: bool = False  # an argument may be a call
     text_last: bool = False  # text follows the calls
     reasoning: Markers | None = None  # None: whichever of the usual markers the template has
     answer: Markers | None = None  # what text is wrapped in
     history_id: str = "$id"  # how templates want a past call's id
     fingerprints: tuple[str, ...] = ()  # these texts identify a template whose calls cannot be read back
-    preamble: str = "generic"  # how tools are shown if the template does not show them
-    untrained: tuple[str, ...] = ()  # models with one of these in their name share the template but not the training
 
     @cached_property
     def head(self) -> str:
@@ -86,3 +85,12 @@ class Family:
     def fill(self, pattern: str, call: Call, index: int) -> str:
         slots = {"$name": self.spell(call.name), "$id": f"call{index:05}", "$index": str(index)}
         return SLOT.sub(lambda slot: slots.get(slot[0]) or self.arguments.write(call.arguments), pattern)
+
+
+@dataclass(frozen=True)
+class ReplySpec:
+    """All that decides what a reply may look like. Its grammar and its parser are both made from this."""
+
+    request: Request
+    family: Family
+    opening: Opening = Opening()

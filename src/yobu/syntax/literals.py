@@ -3,14 +3,17 @@
 import json
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from yobu import limits
-from yobu.grammar.lark import WORD
+from yobu.errors import GenerationError
+from yobu.schema.places import Place
 from yobu.syntax.cursor import Cursor, Emit, MalformedError, Reading
-from yobu.syntax.dialect import JSON, Dialect
+from yobu.syntax.dialect import JSON, WORD, Dialect
+from yobu.syntax.position import Level, Position
 
 _WORD = re.compile(rf"(?:{WORD}|\+)*")
 _NUMBER = re.compile(r"-?[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]+)?")
@@ -29,76 +32,101 @@ class Literals:
     dialect: Dialect = JSON
     emit: Emit = len
     inner_call: Callable[[str], Reading[Any]] | None = None  # reads the rest of a call, given its name
-    _depth: int = field(default=0, init=False)
+    position: Position = field(default_factory=Position)
 
-    def value(self) -> Reading[Any]:
-        self._depth += 1
-        if self._depth > limits.LIMITS["levels in a value"]:
-            raise MalformedError
+    def value(self, place: Place) -> Reading[Any]:
         yield from self.cursor.spaces()
-        value: Any
-        if (value := (yield from self._string())) is None:
-            first = yield from self.cursor.peek()
-            if first == "{":
-                yield from self.cursor.next()
-                value = yield from self.members(":", "}")
-                yield from self.cursor.expect("}")
-            else:
-                value = yield from (self._array() if first in _CLOSERS else self._word())
-        self._depth -= 1
-        return value
+        if (text := (yield from self._string())) is not None:
+            return text
+        first = yield from self.cursor.peek()
+        if first == "{":
+            return (yield from self.braced(place))
+        return (yield from (self._array(place) if first in _CLOSERS else self._word()))
 
-    def members(self, assign: str, closer: str) -> Reading[dict[str, Any]]:
-        """Keys and values, up to `closer`."""
-        members: dict[str, Any] = {}
-        self.emit("{")
-        while (yield from self._has_more(closer, bool(members))):
-            if (key := (yield from self._string())) is None:
-                if not (key := (yield from self.cursor.span(_WORD))):
-                    raise MalformedError
-                self.emit(JSON.write(key))
-            yield from self.cursor.expect(assign)
-            self.emit(": ")
-            members[key] = yield from self.value()
-        self.emit("}")
+    def braced(self, place: Place) -> Reading[dict[str, Any]]:
+        yield from self.cursor.expect("{")
+        members = yield from self.members(place, ":", "}")
+        yield from self.cursor.expect("}")
         return members
 
+    def members(self, place: Place, assign: str, closer: str) -> Reading[dict[str, Any]]:
+        """Keys and values, up to `closer`."""
+        members: dict[str, Any] = {}
+        with self.level(place, members) as level:
+            while (yield from self._has_more(level, closer)):
+                if (key := (yield from self._string())) is None:
+                    if not (key := (yield from self._bare())):
+                        raise MalformedError
+                    self.emit(JSON.write(key))
+                level.key = key
+                yield from self.cursor.expect(assign)
+                self.emit(": ")
+                members[key] = yield from self.value(level.inner)
+                level.begun, level.key = False, None
+        return members
+
+    @contextmanager
+    def level(self, place: Place, value: dict[str, Any] | list[Any]) -> Iterator[Level]:
+        """An object or array is open within this."""
+        levels, most = self.position.levels, limits.LIMITS["levels in a value"]
+        if len(levels) >= most:
+            raise GenerationError(f"The model went past the limit on levels in a value: {most}.")
+        opener, closer = "{}" if isinstance(value, dict) else "[]"
+        self.emit(opener)
+        levels.append(Level(place, value))
+        yield levels[-1]
+        levels.pop()
+        self.emit(closer)
+
+    def raw_text(self, *closers: str) -> Reading[str]:
+        """Text up to a closer, which is not passed on: only the caller knows what it spells."""
+        self._open("string")
+        if not (yield from self.cursor.until(closers, self.position.pieces.append)):
+            raise MalformedError
+        return self._close()
+
     def raw_string(self, *closers: str) -> Reading[str]:
-        pieces: list[str] = []
+        self._open("string")
         self.emit('"')
-        if not (yield from self.cursor.until(closers, lambda piece: self._keep(pieces, piece))):
+        if not (yield from self.cursor.until(closers, self._keep)):
             raise MalformedError
         self.emit('"')
-        return "".join(pieces)
+        return self._close()
 
-    def _array(self) -> Reading[list[Any]]:
+    def _array(self, place: Place) -> Reading[list[Any]]:
         closer = _CLOSERS[(yield from self.cursor.next())]
         items: list[Any] = []
-        self.emit("[")
-        while (yield from self._has_more(closer, bool(items))):
-            items.append((yield from self.value()))
-        yield from self.cursor.expect(closer)
-        self.emit("]")
+        with self.level(place, items) as level:
+            while (yield from self._has_more(level, closer)):
+                items.append((yield from self.value(level.inner)))
+                level.begun = False
+            yield from self.cursor.expect(closer)
         return items
 
-    def _has_more(self, closer: str, after_first: bool) -> Reading[bool]:
+    def _has_more(self, level: Level, closer: str) -> Reading[bool]:
         yield from self.cursor.spaces()
-        if after_first and not (yield from self.cursor.take(",")):
-            return False
+        if level.value:
+            if not (yield from self.cursor.take(",")):
+                return False
+            level.begun = True
         yield from self.cursor.spaces()
-        if (yield from self.cursor.peek()) == closer:
-            return False
-        if after_first:
+        level.begun = (yield from self.cursor.peek()) != closer
+        if level.begun and level.value:
             self.emit(", ")
-        return True
+        return level.begun
 
     def _word(self) -> Reading[Any]:
-        word = yield from self.cursor.span(_WORD)
+        word = yield from self._bare()
         if self.inner_call and (yield from self.cursor.peek()) == "(":
             return (yield from self.inner_call(word))
         value = _CONSTANTS[word] if word in _CONSTANTS else _number(word)
         self.emit(json.dumps(value))
         return value
+
+    def _bare(self) -> Reading[str]:
+        self._open("word")
+        yield from self.cursor.stream(_WORD, self.position.pieces.append)
+        return self._close()
 
     def _string(self) -> Reading[str | None]:
         """None if no string comes next."""
@@ -107,14 +135,14 @@ class Literals:
         if (mark := (yield from self.cursor.peek())) not in _UNESCAPED:
             return None
         yield from self.cursor.next()
-        pieces: list[str] = []
+        self._open("string")
         self.emit('"')
         while True:
-            yield from self.cursor.stream(_UNESCAPED[mark], lambda piece: self._keep(pieces, piece))
+            yield from self.cursor.stream(_UNESCAPED[mark], self._keep)
             if (yield from self.cursor.next()) == mark:
                 self.emit('"')
-                return "".join(pieces)
-            self._keep(pieces, (yield from self._escape()))
+                return self._close()
+            self._keep((yield from self._escape()))
 
     def _escape(self) -> Reading[str]:
         letter = yield from self.cursor.next()
@@ -137,9 +165,17 @@ class Literals:
             raise MalformedError
         return int(digits, 16)
 
-    def _keep(self, pieces: list[str], piece: str) -> None:
-        pieces.append(piece)
+    def _open(self, scalar: Literal["string", "word"]) -> None:
+        self.position.scalar = scalar
+
+    def _keep(self, piece: str) -> None:
+        self.position.pieces.append(piece)
         self.emit(json.dumps(piece, ensure_ascii=False)[1:-1])
+
+    def _close(self) -> str:
+        text = self.position.partial
+        self.position.scalar, self.position.pieces = None, []
+        return text
 
 
 def _number(word: str) -> int | float:

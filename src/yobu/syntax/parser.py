@@ -3,38 +3,46 @@
 import re
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from typing import Self
 
 from yobu.events import ArgumentDelta, CallEnd, CallStart, Event, Reasoning, Text
 from yobu.messages import Call, new_call_id
-from yobu.request import ToolSpec
+from yobu.request import Form, JsonForm, ToolSpec
+from yobu.schema.places import Place
 from yobu.syntax.cursor import Cursor, Emit, MalformedError, Reading
 from yobu.syntax.dialect import JSON
-from yobu.syntax.family import Family, Opening
+from yobu.syntax.family import Family, Opening, ReplySpec
 from yobu.syntax.literals import Literals
+from yobu.syntax.position import Position
 
 _PLAIN_OPENING = Opening()
 _ID = re.compile(r"[\w\-]*")
 
 
-class Parser:
-    """Markup that turns out not to be a call of a declared tool is handed on as text, so nothing vanishes."""
+@dataclass(frozen=True)
+class Garbled(Text):
+    """Markup that turned out not to be a call of a declared tool. It is handed on, so that nothing vanishes."""
 
+
+class Parser:
     def __init__(
         self,
         family: Family | None,  # None: the text is raw, and has no markup
         tools: Sequence[ToolSpec] = (),
         opening: Opening = _PLAIN_OPENING,
         *,
-        structured: bool = False,  # the text follows a schema or grammar, so markup inside it is data
+        form: Form | None = None,  # of the text, in which markup is then data
         nested: bool = False,
     ) -> None:
+        self.position = Position()
         self._cursor = Cursor()
         self._events: list[Event] = []
         self._complete = False
         self._count = 0
         self._nested = nested
-        self._structured = structured
+        self._form = form
         self._tools = {family.spell(tool.name): tool for tool in tools} if family else {}
         self._names = sorted(self._tools)
         if family:
@@ -42,6 +50,15 @@ class Parser:
             self._reading = self._turn(opening)
         else:
             self._reading = self._rest()
+        next(self._reading)  # up to its first wait, so that the position is right before any text
+
+    @classmethod
+    def of(cls, spec: ReplySpec) -> Self:
+        request, family = spec.request, spec.family
+        if request.raw_prompt is not None:
+            return cls(None, form=request.form)
+        nested = request.nested and family.nests
+        return cls(family, request.callable_tools, spec.opening, form=request.form, nested=nested)
 
     def feed(self, text: str) -> list[Event]:
         self._cursor.feed(text)
@@ -63,7 +80,7 @@ class Parser:
             yield from self._reasoning(reasoning.close)
             gap = ""
         closer = ""
-        anchored = family.anchored or self._structured
+        anchored = family.anchored or self._form is not None
         if family.answer and (yield from cursor.take(family.answer.open)):
             gap, closer = "", family.answer.close
         elif self._tools and anchored and (yield from cursor.take(family.trigger)):
@@ -86,9 +103,25 @@ class Parser:
             gap = ""
 
     def _rest(self) -> Reading[None]:
+        if isinstance(self._form, JsonForm) and not self.position.calls:
+            yield from self._json_answer(self._form)
         yield from self._cursor.until((), self._text)
 
+    def _json_answer(self, form: JsonForm) -> Reading[None]:
+        """The text is passed on as it is, and read as a value only to keep the position."""
+        cursor = self._cursor
+        self.position.part = "answer"
+        cursor.mark()
+        with suppress(MalformedError):  # validation will say what is wrong
+            for _ in Literals(cursor, position=self.position).value(Place.root(form.schema)):
+                self._text(cursor.since_mark())
+                cursor.mark()
+                yield
+        self._text(cursor.since_mark())
+        self.position.part = "text"
+
     def _reasoning(self, closer: str) -> Reading[None]:
+        self.position.part = "reasoning"
         yield from self._cursor.spaces()
         self._cursor.mark()
         closed = yield from self._cursor.until((closer,), _Trimmed(lambda text: self._events.append(Reasoning(text))))
@@ -99,11 +132,13 @@ class Parser:
             events = tail.feed(trigger + calls) + tail.finish(True)
             if events and isinstance(events[-1], CallEnd):
                 self._events += [event for event in events if not isinstance(event, Text)]
+        self.position.part = "opening"
         yield from self._cursor.spaces()
 
     def _section(self, gap: str) -> Reading[None]:
         """Calls, from just after the trigger."""
         cursor, family = self._cursor, self._family
+        self.position.part = "calls"
         cursor.mark()
         unread = gap + family.trigger
         try:
@@ -117,11 +152,14 @@ class Parser:
                         break
             yield from cursor.spaces()
         except MalformedError:
-            may_be_text = family.anchored and not self._count
-            if not cursor.ended or self._complete or may_be_text:
+            if family.anchored and not self._count:  # no marker said that this would be a call
                 self._text(unread + cursor.since_mark())
-            else:
+            elif cursor.ended and not self._complete:
                 yield from cursor.until((), len)
+                return
+            elif garbled := unread + cursor.since_mark():
+                self._events.append(Garbled(garbled))
+            self.position = Position("text", self.position.calls)
 
     def _pass_empty_list(self) -> Reading[bool]:
         empty = self._family.open.removeprefix(self._family.trigger) + self._family.close
@@ -153,10 +191,10 @@ class Parser:
 
     def _call(self) -> Reading[None]:
         cursor, family, index = self._cursor, self._family, self._count
-        call = None
+        call, position = None, self.position
         for piece in family.body:
             if piece == "$name":
-                tool = yield from self._tool()
+                tool = position.tool = yield from self._tool()
             elif piece in ("$id", "$index"):
                 yield from cursor.span(_ID)
             elif piece == "$arguments":
@@ -165,22 +203,27 @@ class Parser:
                 self._events.append(CallStart(index, call.id, call.name))
                 literals = self._literals(lambda text: self._events.append(ArgumentDelta(index, text)))
                 call = replace(call, arguments=(yield from family.arguments.read(literals, tool.parameters)))
+                position.finished = call.arguments
             elif (yield from cursor.accept(piece)):
                 continue
             elif not (call and (yield from self._pass_unfinished(piece)) and self._complete):
                 raise MalformedError
         if call:
+            position.calls.append(call)
+            position.tool = position.finished = None
             self._events.append(CallEnd(index, call))
 
     def _tool(self) -> Reading[ToolSpec]:
         """Names are matched against the declared ones, so they may hold any character."""
+        name = self.position.name = ""
         yield from self._cursor.spaces()
-        name = ""
         while character := (yield from self._cursor.peek()):
             at = bisect_left(self._names, name + character)
             if at == len(self._names) or not self._names[at].startswith(name + character):
                 break
             name += yield from self._cursor.next()
+            self.position.name = name
+        self.position.name = None
         if name not in self._tools or character.isalnum() or character == "_":
             raise MalformedError
         return self._tools[name]
@@ -196,11 +239,14 @@ class Parser:
             emit("}")
             return Call(name, arguments)
 
-        literals = Literals(self._cursor, self._family.arguments.dialect, emit, inner_call if self._nested else None)
+        dialect = self._family.arguments.dialect
+        literals = Literals(self._cursor, dialect, emit, inner_call if self._nested else None, self.position)
         return literals
 
     def _text(self, text: str) -> None:
         if text:
+            if self.position.part != "answer":
+                self.position.part = "text"
             self._events.append(Text(text))
 
 

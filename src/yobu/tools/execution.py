@@ -5,15 +5,17 @@ import contextvars
 import inspect
 import json
 import threading
-from collections.abc import Awaitable, Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeAlias
+
+import numpy as np
 
 from yobu import bridge
 from yobu.errors import ToolError
 from yobu.messages import Call
-from yobu.schema.validation import problems
+from yobu.schema.validation import in_words, problems
 from yobu.tools.functions import Tool
 from yobu.tools.results import jsonable
 from yobu.tools.types import explain
@@ -32,62 +34,74 @@ class Outcome(Call):
         return self.data if isinstance(self.data, str) else json.dumps(self.data, ensure_ascii=False)
 
 
+Approve: TypeAlias = Callable[[Call], object]  # may be async
+
+
 @dataclass(frozen=True)
 class Executor:
     tools: Mapping[str, Tool]
-    approve: Callable[[Call], bool | Awaitable[bool]]
+    approve: Approve | None
     report: Callable[[Outcome], object]
     concurrent: bool
     timeout: float | None
 
-    async def execute(self, calls: Sequence[Call]) -> list[Outcome]:
-        """The outcomes in order, each inner call before the call that it was in."""
-        outcomes: list[Outcome] = []
-        waiting: dict[int, Call] = {}
-
-        async def run(call: Call, inner: bool) -> Outcome:
-            start = len(outcomes)
-            call = replace(call, arguments=await substitute(call.arguments))
-            if error := self._check(call, outcomes[start:]) or await self._refusal(call):
-                outcome = _failure(call, error)
-            elif self.concurrent and not inner:
-                waiting[len(outcomes)] = call
-                outcomes.append(outcome := _success(call, None))  # holds the call's place in the order
-                return outcome
-            else:
-                outcome = await self._invoke(call)
-            outcomes.append(outcome)
-            self.report(outcome)
-            return outcome
-
-        async def substitute(value: Any) -> Any:
-            if isinstance(value, Call):
-                outcome = await run(value, inner=True)
-                return None if outcome.error else outcome.data
-            if isinstance(value, dict):
-                return {key: await substitute(item) for key, item in value.items()}
-            return [await substitute(item) for item in value] if isinstance(value, list) else value
-
+    async def execute(self, calls: Sequence[Call], done: list[Outcome]) -> None:
+        """Adds each outcome to `done` as it comes, so that an error loses none. Inner calls come before their own."""
+        waiting: dict[int, Call] = {}  # by its place in `done`
         for call in calls:
-            await run(call, inner=False)
+            prepared = await self._prepare(call, done)
+            if self.concurrent and not isinstance(prepared, Outcome):
+                waiting[len(done) + len(waiting)] = prepared
+            else:
+                await self._run(prepared, done)
         if waiting:
-            for place, outcome in zip(
-                waiting, await bridge.settle(self._together(list(waiting.values()))), strict=True
-            ):
-                outcomes[place] = outcome
+            outcomes = await bridge.settle(self._together(list(waiting.values())))
+            for place, outcome in zip(waiting, outcomes, strict=True):
+                done.insert(place, outcome)
+            for outcome in outcomes:
                 self.report(outcome)
-        return outcomes
 
-    def _check(self, call: Call, inner: Sequence[Outcome]) -> ToolError | None:
-        """The turn could not validate the places where inner calls stood."""
-        if failed := [outcome.name for outcome in inner if outcome.error]:
-            return ToolError(f"Not run, because the inner call to {failed[0]} failed.")
-        if inner and (found := problems(self.tools[call.name].spec.parameters, call.arguments)):
-            return ToolError(f"Not run, because an inner call's result does not fit. {' '.join(found)}")
-        return None
+    async def _run(self, prepared: Call, done: list[Outcome]) -> Outcome:
+        done.append(outcome := prepared if isinstance(prepared, Outcome) else await self._invoke(prepared))
+        self.report(outcome)
+        return outcome
 
-    async def _refusal(self, call: Call) -> ToolError | None:
-        return None if await _settled(self.approve(call)) else ToolError("The user refused this call.")
+    async def _prepare(self, call: Call, done: list[Outcome]) -> Call:
+        """The call as it is to be run, or its Outcome if it is not to be."""
+        start = len(done)
+        call = replace(call, arguments=await self._with_results(call.arguments, done))
+        try:
+            if failed := [outcome.name for outcome in done[start:] if outcome.error]:
+                raise ToolError(f"Not run, because the inner call to {failed[0]} failed.")
+            if done[start:]:  # the turn could not validate the places where inner calls stood
+                self._validate(call, "an inner call's result does not fit")
+            return await self._approved(call)
+        except ToolError as error:
+            return _failure(call, error)
+
+    async def _with_results(self, value: Any, done: list[Outcome]) -> Any:
+        """The value, with each call in it run and replaced by its result."""
+        if isinstance(value, Call):
+            outcome = await self._run(await self._prepare(value, done), done)
+            return None if outcome.error else outcome.data
+        if isinstance(value, dict):
+            return {key: await self._with_results(item, done) for key, item in value.items()}
+        return [await self._with_results(item, done) for item in value] if isinstance(value, list) else value
+
+    async def _approved(self, call: Call) -> Call:
+        verdict = await _settled(self.approve(call)) if self.approve else True
+        if isinstance(verdict, bool | np.bool_) and verdict:
+            return call
+        if isinstance(verdict, Mapping):
+            corrected = Call(call.name, jsonable(dict(verdict)), call.id)
+            self._validate(corrected, "the corrected arguments do not fit")
+            return corrected
+        reason = verdict.strip() if isinstance(verdict, str) else ""
+        raise ToolError(f"The user refused this call. {reason}".strip())
+
+    def _validate(self, call: Call, cause: str) -> None:
+        if found := problems(self.tools[call.name].spec.parameters, call.arguments):
+            raise ToolError(f"Not run, because {cause}. {in_words(found)}")
 
     async def _together(self, calls: Sequence[Call]) -> list[Outcome]:
         return await asyncio.gather(*map(self._invoke, calls))
@@ -140,9 +154,9 @@ async def _settled(value: Any) -> Any:
 
 
 def _success(call: Call, result: Any) -> Outcome:
-    return Outcome(call.name, call.arguments, call.id, call.confidence, result, None, jsonable(result))
+    return Outcome(**vars(call), result=result, data=jsonable(result))
 
 
 def _failure(call: Call, error: BaseException) -> Outcome:
     message = f"Error: {error if isinstance(error, ToolError) else explain(error)}"
-    return Outcome(call.name, call.arguments, call.id, call.confidence, message, error, jsonable(message))
+    return Outcome(**vars(call), result=message, error=error, data=jsonable(message))

@@ -15,6 +15,7 @@ from yobu.tools.types import typed_schema
 class Tool:
     spec: ToolSpec
     invoke: Callable[[dict[str, Any]], Any] | None = None  # takes JSON arguments; may return an awaitable
+    needs_approval: bool = False  # it never runs unless someone was asked
 
 
 ToolSource: TypeAlias = Tool | Callable[..., Any] | Mapping[str, Any]
@@ -26,12 +27,16 @@ def tool(
     *,
     name: str | None = None,
     description: str | None = None,
+    needs_approval: bool = False,
 ) -> Tool:
     """Make a tool of a function, a Pydantic model, a dataclass or an OpenAI-style dict.
 
-    Lists of tools do this by themselves. Call it to rename a tool, or to give a dict the `function` that runs it.
+    Lists of tools do this by themselves. Call it to rename a tool, to give a dict the `function` that runs it, or
+    to mark a tool that `run` may execute only with an `approve`.
     """
     made = _read(source)
+    if needs_approval:
+        made = replace(made, needs_approval=True)
     if name or description:
         made = replace(
             made, spec=ToolSpec(name or made.spec.name, description or made.spec.description, made.spec.parameters)

@@ -3,16 +3,17 @@
 import json
 from collections import Counter
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, TypeAlias
 
 from yobu import bridge
 from yobu.events import Reply, Usage
-from yobu.messages import Message
+from yobu.messages import Message, Withheld
 from yobu.request import Request
 from yobu.tools.execution import Executor, Outcome
+from yobu.tools.fitting import Fitter
 
-Ending: TypeAlias = Literal["stop", "length", "max_steps", "repeats"]
+Ending: TypeAlias = Literal["stop", "length", "max_steps", "repeats", "error"]
 
 
 @dataclass(frozen=True)
@@ -21,42 +22,60 @@ class Result:
     calls: list[Outcome]
     messages: list[dict[str, Any]]  # the whole conversation, ready for the next question to be added
     usage: Usage
-    finish: Ending  # the last two: the model was made to answer
+    finish: Ending  # under "max_steps" and "repeats", the model was made to answer
+    withheld: list[Withheld] = field(default_factory=list)
 
 
 async def run_loop(
     request: Request,
     reply_to: Callable[[Request], Awaitable[Reply]],
     executor: Executor,
-    fit: Callable[[Sequence[str], Usage], list[str]],
+    fitter: Fitter,
     max_steps: int,
     max_repeats: int,
 ) -> Result:
+    """Whatever is raised once a tool has run has the Result so far as its `result`."""
+    replies: list[Reply] = []
     outcomes: list[Outcome] = []
-    usage, progress, steps = Usage(), _Progress(), 0
+    progress = _Progress()
     ending: Ending = "stop"
-    while True:
-        reply = await reply_to(request)
-        usage += reply.usage
-        if not reply.calls:
-            break
-        step = await executor.execute(reply.calls)
-        outcomes += step
-        steps += 1
-        texts = [outcome.text for outcome in step]
-        if progress.repeats(step, texts) >= max_repeats:
-            ending = "repeats"
-        elif steps >= max_steps:
-            ending = "max_steps"
-        shown = await bridge.offload(fit, texts, reply.usage)
-        results = [
-            Message("tool", text, call_id=call.id, name=call.name) for call, text in zip(step, shown, strict=True)
-        ]
-        history = (*request.messages, Message("assistant", reply.text, tuple(step), reply.reasoning), *results)
-        # A required call has now been made; to require another would leave no way to answer.
-        request = replace(request, messages=history, choice="auto" if ending == "stop" else "none")
-    messages = [*(message.to_dict() for message in request.messages), reply.message]
-    return Result(reply.text, outcomes, messages, usage, "length" if reply.finish == "length" else ending)
+    try:
+        while True:
+            replies.append(reply := await reply_to(request))
+            if not reply.calls:
+                break
+            done: list[Outcome] = []
+            try:
+                await executor.execute(reply.calls, done)
+            finally:
+                outcomes += done
+                request = replace(request, messages=(*request.messages, *_exchange(reply, done)))
+            if reply.finish == "repeats" or progress.repeats(done) >= max_repeats:
+                ending = "repeats"
+            elif len(replies) >= max_steps:
+                ending = "max_steps"
+            # A required call has now been made; to require another would leave no way to answer.
+            request = replace(request, choice="auto" if ending == "stop" else "none")
+            request = await bridge.offload(fitter.fit, request, {outcome.id: outcome.text for outcome in outcomes})
+    except BaseException as error:
+        if outcomes:
+            vars(error)["result"] = _result("", request.messages, outcomes, replies, "error")
+        raise
+    messages = (*request.messages, Message("assistant", reply.text, reasoning=reply.reasoning))
+    return _result(reply.text, messages, outcomes, replies, "length" if reply.finish == "length" else ending)
+
+
+def _exchange(reply: Reply, done: Sequence[Outcome]) -> list[Message]:
+    results = [Message("tool", outcome.text, call_id=outcome.id, name=outcome.name) for outcome in done]
+    return [Message("assistant", reply.text, tuple(done), reply.reasoning), *results] if done else []
+
+
+def _result(
+    text: str, messages: Sequence[Message], outcomes: list[Outcome], replies: Sequence[Reply], ending: Ending
+) -> Result:
+    usage = sum((reply.usage for reply in replies), Usage())
+    withheld = [call for reply in replies for call in reply.withheld]
+    return Result(text, outcomes, [message.to_dict() for message in messages], usage, ending, withheld)
 
 
 class _Progress:
@@ -66,9 +85,9 @@ class _Progress:
         self._seen: set[str] = set()
         self._since_news: Counter[str] = Counter()
 
-    def repeats(self, step: Sequence[Outcome], texts: Sequence[str]) -> int:
+    def repeats(self, step: Sequence[Outcome]) -> int:
         """How often a call of this step has come again with the same result, since anything new last happened."""
-        marks = {json.dumps([c.name, c.arguments, text], sort_keys=True) for c, text in zip(step, texts, strict=True)}
+        marks = {json.dumps([call.name, call.arguments, call.text], sort_keys=True) for call in step}
         if not marks <= self._seen:
             self._seen |= marks
             self._since_news.clear()

@@ -1,8 +1,6 @@
 """Python types as JSON Schemas, and JSON as Python values."""
 
-import functools
 import json
-import math
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -15,13 +13,8 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from yobu.errors import RequestError
 from yobu.request import Schema
+from yobu.schema.tidying import tidied
 from yobu.schema.validation import validator
-
-_FIRST = ("type", "description", "properties", "required")  # as people write them; Pydantic sorts keys
-_NOISE = ("title", "discriminator")
-_HOLDS_ONE = ("items", "additionalProperties", "propertyNames", "contains", "not")
-_HOLDS_LIST = ("anyOf", "oneOf", "allOf", "prefixItems")
-_HOLDS_NAMED = ("properties", "patternProperties")
 
 
 @dataclass(frozen=True)
@@ -31,7 +24,7 @@ class TypedSchema:
 
 
 def typed_schema(source: Any) -> TypedSchema:
-    """The shape of a JSON Schema, or of any type that Pydantic knows."""
+    """From a JSON Schema, or from any type that Pydantic knows."""
     if isinstance(source, Mapping):
         validator(dict(source))
         return TypedSchema(dict(source), json.loads)
@@ -40,7 +33,7 @@ def typed_schema(source: Any) -> TypedSchema:
     try:
         admit_typed_dicts(source)
         adapter: TypeAdapter[Any] = TypeAdapter(source)
-        return TypedSchema(_tidy(adapter.json_schema(schema_generator=_Generator)), adapter.validate_json)
+        return TypedSchema(tidied(adapter.json_schema(schema_generator=_QuietSchemas)), adapter.validate_json)
     except (PydanticUserError, PydanticUndefinedAnnotation) as error:
         reason = error.message.split(". ")[0].splitlines()[0]
         raise RequestError(f"{getattr(source, '__name__', source)} has no JSON form: {reason}") from error
@@ -76,33 +69,5 @@ def _point_at_twin(kind: Any, hints: dict[str, Any]) -> None:
     kind.__get_pydantic_core_schema__ = lambda source, handler: handler.generate_schema(twin)
 
 
-class _Generator(GenerateJsonSchema):
+class _QuietSchemas(GenerateJsonSchema):
     ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
-
-
-def _tidy(root: Schema) -> Schema:
-    """Drop Pydantic's titles and write definitions in place: fewer tokens, and nothing for the model to look up."""
-    definitions = root.pop("$defs", {})
-    recursive: Schema = {}
-
-    def tidy(schema: Any, within: tuple[str, ...]) -> Any:
-        if not isinstance(schema, dict):
-            return schema
-        inner = functools.partial(tidy, within=within)
-        result = {key: schema[key] for key in (*_FIRST, *schema) if key in schema and key not in _NOISE}
-        if isinstance(result.get("default"), float) and not math.isfinite(result["default"]):
-            del result["default"]
-        result |= {key: inner(result[key]) for key in _HOLDS_ONE if key in result}
-        result |= {key: list(map(inner, result[key])) for key in _HOLDS_LIST if key in result}
-        result |= {key: {k: inner(v) for k, v in result[key].items()} for key in _HOLDS_NAMED if key in result}
-        name = result.get("$ref", "").removeprefix("#/$defs/")
-        if name in definitions and name not in (*within, *recursive):
-            del result["$ref"]
-            return tidy(definitions[name], (*within, name)) | result
-        if name in definitions and name not in recursive:
-            recursive[name] = {}  # claimed first, so that its own references stay references
-            recursive[name] = tidy(definitions[name], ())
-        return result
-
-    tidied: Schema = tidy(root, ())
-    return tidied | ({"$defs": recursive} if recursive else {})

@@ -1,33 +1,48 @@
 """One turn: a request in, events out."""
 
 from collections.abc import AsyncGenerator
+from contextlib import aclosing, closing
 
 from yobu import bridge
+from yobu.errors import ContextOverflowError
 from yobu.events import Done, Event, Start
 from yobu.format import Format
 from yobu.generator import TokenGenerator
 from yobu.request import Request
-from yobu.turn.planning import Plan, plan
-from yobu.turn.reader import Reader
-
-__all__ = ["Plan", "plan", "take_turn"]
+from yobu.turn.ledger import Ledger
+from yobu.turn.outcomes import Finished, InvalidAnswer, InvalidCall, NoCall, ReasoningSpent, out_of_tokens
+from yobu.turn.planning import Planner
+from yobu.turn.policy import Policy
+from yobu.turn.step import Step
 
 
 async def take_turn(request: Request, format: Format, generator: TokenGenerator) -> AsyncGenerator[Event, None]:
-    """The way of every request: prompt and grammar, generation, parsing and validation, events."""
-    first = await bridge.offload(plan, request, format, generator.context)
-    reader = Reader(first, format, generator.context)
-    step: Plan | None = first
-    while step:
-        generation = generator.start(step.job)
-        try:
-            if step is first:
-                yield Start(step.prompt.text, tuple(step.prompt.tokens), reader.tools_shown)
-            while reader.wants_more:
-                for event in reader.read(await generation.next()):
+    """The way of every request. Most take one step; each outcome but Finished leads to another."""
+    planner = Planner(format, generator)
+    first = plan = await bridge.offload(planner.first, request)
+    ledger, policy = Ledger(first), Policy(planner, first)
+    failures: list[InvalidCall | InvalidAnswer] = []
+    while True:
+        with closing(Step(plan, generator, policy, ledger.calls)) as step:
+            if plan is first:
+                yield Start(plan.prompt.text, plan.prompt.tokens, ledger.tools_shown)
+            async with aclosing(step.events()) as events:
+                async for event in events:
+                    ledger.add(event)
                     yield event
-        finally:
-            generation.cancel()
-        # Usually there is none. An invalid call, an empty reply or spent reasoning each lead to one more.
-        step = await bridge.offload(reader.next_step) if reader.follow_up else None
-    yield Done(reader.reply())
+        ledger.count(step.usage)
+        try:
+            match outcome := step.outcome:
+                case Finished():
+                    break
+                case InvalidCall() | InvalidAnswer():
+                    failures.append(outcome)
+                    plan = await bridge.offload(planner.repair, first, failures, ledger.calls, ledger.room)
+                case NoCall(withheld):
+                    plan = await bridge.offload(planner.in_words, first, withheld, ledger.room)
+                case ReasoningSpent(written):
+                    plan = await bridge.offload(planner.after_reasoning, plan, written, ledger.room)
+        except ContextOverflowError:  # the turn's own steps have used up its tokens
+            outcome = out_of_tokens(request)
+            break
+    yield Done(ledger.reply(outcome))

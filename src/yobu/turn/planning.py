@@ -1,23 +1,20 @@
-"""Everything that is decided before a token is generated."""
+"""Everything that is decided before a step's first token."""
 
-from bisect import bisect_left
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
-from yobu import limits
 from yobu.errors import ContextOverflowError, RequestError
 from yobu.format import Format
-from yobu.generator import Job
+from yobu.generator import Job, TokenGenerator
 from yobu.grammar.turn import Grammar
-from yobu.prompt.preamble import with_cues
+from yobu.messages import Call, Withheld
 from yobu.prompt.prompter import Prompt
-from yobu.remote.stages import Stages
-from yobu.request import Request, ToolSpec
-from yobu.turn.guessing import guesser
-from yobu.turn.search import select_tools
-from yobu.turn.steering import nudger
-
-_CALL_MARKUP = 64  # characters, roughly
+from yobu.request import JsonForm, Request
+from yobu.turn import repair
+from yobu.turn.course import Course
+from yobu.turn.fitting import fitted
+from yobu.turn.mentions import Mentions
+from yobu.turn.reader import Reader
 
 
 @dataclass(frozen=True)
@@ -25,66 +22,73 @@ class Plan:
     request: Request  # as the model sees it: after tool search, and after dropping history
     prompt: Prompt
     grammar: Grammar
+    unenforced: Collection[str]  # the tools whose calls may turn out invalid, and "" if the answer may
+    mentions: Mentions
+    reader: Reader
     job: Job
     dropped_messages: int = 0
 
+    @property
+    def open_ended(self) -> bool:
+        """Whether the caller left it to the model how long to write."""
+        return self.request.sampling.max_tokens is None
 
-def plan(request: Request, format: Format, context: int) -> Plan:
-    if request.reasoning_budget == 0:
-        request = replace(request, reasoning=False)
-    _check_size(request, (), context)
-    shown = select_tools(request, context)
-    _check_size(shown, shown.tools, context)
-    if shown.drop_history:
-        shown = _without_oldest(shown, format, context)
-    step = plan_from(shown, prompt_for(shown, format), format, context)
-    return replace(step, dropped_messages=len(request.messages) - len(shown.messages))
-
-
-def prompt_for(request: Request, format: Format) -> Prompt:
-    if format.family.empty_list and request.tools and request.raw_prompt is None:
-        request = replace(request, messages=tuple(with_cues(request)))
-    return format.prompt(request)
+    @property
+    def reasoning_budget(self) -> int | None:
+        request = self.request
+        if request.reasoning_budget is None and (request.choice == "required" or isinstance(request.form, JsonForm)):
+            return (self.job.sampling.max_tokens or 0) // 2  # what was demanded must still fit
+        return request.reasoning_budget
 
 
-def plan_from(request: Request, prompt: Prompt, format: Format, context: int) -> Plan:
-    room = context - len(prompt.tokens)
-    if room < 1:
-        raise ContextOverflowError(len(prompt.tokens), context)
-    if not prompt.tokens:
-        raise RequestError("The prompt is empty.")
-    grammar = format.grammar(request, prompt)
-    sampling = replace(request.sampling, max_tokens=min(room, request.sampling.max_tokens or room))
-    job = Job(
-        *(prompt.tokens, sampling, grammar.lark, request.scope, prompt.shared),
-        guess=guesser(request, prompt, format),
-        nudge=nudger(request, format),
-        stages=partial(Stages, format, request, prompt),
-    )
-    return Plan(request, prompt, grammar, job)
+@dataclass(frozen=True)
+class Planner:
+    """Each method plans one kind of step, and raises ContextOverflowError if there is no room for it."""
 
+    format: Format
+    generator: TokenGenerator
 
-def _check_size(request: Request, tools: tuple[ToolSpec, ...], context: int) -> None:
-    """Refuse text far beyond the context unread: tokenising megabytes of it takes seconds and gigabytes."""
-    size = len(request.raw_prompt or "") + sum(len(str(tool)) for tool in tools)
-    for message in request.messages:
-        size += len(message.content) + len(message.reasoning) + len(message.name)
-        size += sum(len(call.name) + len(str(call.arguments)) + _CALL_MARKUP for call in message.calls)
-    if size > 16 * context:
-        limits.check("characters in a conversation", size)
+    def first(self, request: Request) -> Plan:
+        if request.reasoning_budget == 0:
+            request = replace(request, reasoning=False)
+        shown = fitted(request, self.format, self.generator.context)
+        plan = self.plan(shown, Mentions(shown), request.sampling.max_tokens)
+        return replace(plan, dropped_messages=len(request.messages) - len(shown.messages))
 
+    def repair(self, first: Plan, failures: Sequence[repair.Invalid], delivered: Sequence[Call], room: int) -> Plan:
+        tries = repair.tries_at_last(failures, self.generator.has_logits)
+        course = repair.way_back(tries, self.format.vocabulary) if self.generator.has_logits else None
+        return self.plan(repair.told(first.request, tries, delivered), first.mentions, room, course=course)
 
-def _without_oldest(request: Request, format: Format, context: int) -> Request:
-    """Drop whole exchanges, oldest first, until a reply fits. System text, tools and the last question stay."""
-    messages = request.messages
-    question = max((at for at, message in enumerate(messages) if message.role == "user"), default=0)
-    starts = [at for at, m in enumerate(messages) if m.role == ("user" if at <= question else "assistant")]
-    limit = context - min(request.sampling.max_tokens or context, context // 4)
+    def in_words(self, first: Plan, withheld: Withheld | None, room: int) -> Plan:
+        return self.plan(replace(first.request, choice="none"), first.mentions, room)
 
-    def kept_from(start: int) -> Request:
-        kept = (m for at, m in enumerate(messages) if at >= start or at == question or m.role == "system")
-        return replace(request, messages=tuple(kept))
+    def after_reasoning(self, last: Plan, written: str, room: int) -> Plan:
+        return self.plan(last.request, last.mentions, room, self.format.close_reasoning(last.prompt, written))
 
-    starts = [0, *starts]
-    enough = bisect_left(starts, True, key=lambda start: len(prompt_for(kept_from(start), format).tokens) <= limit)
-    return kept_from(starts[min(enough, len(starts) - 1)])
+    def plan(
+        self,
+        request: Request,
+        mentions: Mentions,
+        room: int | None,
+        prompt: Prompt | None = None,
+        course: Course | None = None,
+    ) -> Plan:
+        format, context = self.format, self.generator.context
+        prompt = prompt or format.prompt(request, self.generator.needs_boundaries)
+        if not prompt.tokens:
+            raise RequestError("The prompt is empty.")
+        room = min(context - len(prompt.tokens), context if room is None else room)
+        if room < 1:
+            raise ContextOverflowError(len(prompt.tokens), context)
+        spec = format.spec(request, prompt)
+        grammar, reader = format.grammar(spec), Reader(spec, format, mentions, course)
+        sampling = replace(request.sampling, max_tokens=room)
+        job = Job(prompt.tokens, sampling, grammar.lark, request.scope, prompt.shared, prompt.boundaries, reader, spec)
+        return Plan(request, prompt, grammar, self._unenforced(request, grammar), mentions, reader, job)
+
+    def _unenforced(self, request: Request, grammar: Grammar) -> Collection[str]:
+        if self.generator.takes_lark:
+            return grammar.unenforced
+        # An upstream's own converter may skip any keyword of a schema.
+        return {tool.name for tool in request.callable_tools} | ({""} if isinstance(request.form, JsonForm) else set())

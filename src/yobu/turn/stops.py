@@ -1,14 +1,13 @@
 """What ends a reply early: a stop string, or a model that is stuck in a loop."""
 
-_WINDOW = 1024  # tokens
+from collections.abc import Sequence
+
+_LEAST_ROUNDS = 3
 
 
-def is_runaway(pieces: list[str]) -> bool:
-    """Whether the last thousand tokens only repeat a few. Left alone, that would fill the whole context."""
-    if len(pieces) < _WINDOW or len(pieces) % 128:
-        return False
-    tail = pieces[-_WINDOW:]
-    return any(tail[period:] == tail[:-period] for period in range(1, _WINDOW // 4))
+def goes_in_circles(items: Sequence[object]) -> bool:
+    """Whether `items` are nothing but one shorter stretch, again and again."""
+    return any(items[period:] == items[:-period] for period in range(1, len(items) // _LEAST_ROUNDS + 1))
 
 
 class StopFinder:

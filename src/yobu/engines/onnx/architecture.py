@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from yobu.errors import LoadError
 
-ARCHITECTURES = ("llama", "mistral", "qwen2", "qwen3", "smollm3", "granite", "minicpm")
+ARCHITECTURES = ("llama", "mistral", "qwen2", "qwen3", "smollm3", "granite", "granitemoehybrid", "minicpm")
 
 
 class UnsupportedError(LoadError):
@@ -71,7 +71,11 @@ class Architecture:
         interval = config.get("no_rope_layer_interval", 4) if kind == "smollm3" else layers + 1
         rotary = config.get("no_rope_layers") or [(layer + 1) % interval for layer in range(layers)]
         scales = {"embedding": 1.0, "residual": 1.0, "attention": head_size**-0.5, "logit": 1.0}
-        if kind == "granite":
+        if kind == "granitemoehybrid":  # Granite 4's dense sizes are Granite's layers under other names
+            for layer_type in config.get("layer_types") or config.get("layers_block_type") or ["mamba"]:
+                _require("a layer's type", layer_type, "attention", "full_attention")
+            rotary = [config.get("position_embedding_type") == "rope"] * layers
+        if kind in ("granite", "granitemoehybrid"):
             scales = {name: config.get(f"{name}_multiplier", 1.0) for name in scales}
             scales["logit"] = 1 / config.get("logits_scaling", 1.0)
         if kind == "minicpm":

@@ -35,26 +35,33 @@ class Cells:
     def arrange(self, sequences: Iterable[int], room: int) -> int:
         """Gather these sequences' cells at the bottom with `room` free cells after them. Returns the first of those."""
         live, used = self._mark(sequences), self._mark(self.of)
-        top = FIRST + int(live.sum())
         if FIRST + used.sum() + room > self.size:
             raise GenerationError("The KV cache is full.")
-        strays = top + np.flatnonzero(live[top:])
-        holes = FIRST + np.flatnonzero(~live[FIRST:top])
-        in_the_way = np.flatnonzero((used & ~live)[: top + room])
+        top = FIRST + int(live.sum())  # once gathered, the live cells end here
+        ceiling = top + room  # and nothing else may lie below this
+        strays = top + np.flatnonzero(live[top:])  # live cells above their region
+        holes = FIRST + np.flatnonzero(~live[FIRST:top])  # as many places within it
+        idle = used & ~live
+        in_the_way = np.flatnonzero(idle[:ceiling])
         if not len(strays) and not len(in_the_way):
             return top
-        parking = (top + room + np.flatnonzero((live | ~used)[top + room :]))[-len(in_the_way) or self.size :]
-        # Where parking needs cells that strays have yet to leave, the strays wait outside the buffer.
-        lifted = self.read(strays) if live[parking].any() else None
-        self._copy(in_the_way, parking)
-        if lifted is None:
-            self._copy(strays, holes)
-        else:
-            self.buffer[:, :, holes] = lifted
-        moved = np.arange(self.size)
-        moved[in_the_way], moved[strays] = parking, holes
-        self.of = {sequence: moved[cells] for sequence, cells in self.of.items()}
+        vacancies = ceiling + np.flatnonzero(~idle[ceiling:])  # free, or about to be left by strays
+        parking = vacancies[len(vacancies) - len(in_the_way) :]
+        self._move(strays, holes, in_the_way, parking, overlapping=bool(live[parking].any()))
         return top
+
+    def _move(self, strays: Indices, holes: Indices, idle: Indices, parking: Indices, overlapping: bool) -> None:
+        """Strays go to the holes, once the idle cells have left those for their parking."""
+        if overlapping:  # parking needs cells that strays have yet to leave, so those wait outside the buffer
+            lifted = self.read(strays)
+            self._copy(idle, parking)
+            self.buffer[:, :, holes] = lifted
+        else:
+            self._copy(idle, parking)
+            self._copy(strays, holes)
+        new_place = np.arange(self.size)
+        new_place[idle], new_place[strays] = parking, holes
+        self.of = {sequence: new_place[cells] for sequence, cells in self.of.items()}
 
     def read(self, cells: Indices) -> NDArray[np.float32]:
         return self.buffer.take(cells, axis=2)

@@ -14,6 +14,7 @@ from yobu.engines.onnx.architecture import Architecture, UnsupportedError
 from yobu.engines.onnx.checkpoint import Checkpoint
 from yobu.engines.onnx.graph import Graph
 from yobu.engines.onnx.rotation import Floats, rotate, rotate_blocks, spreading_matrix
+from yobu.progress import track
 
 _VOCABULARY_ROWS = 8192  # converted at a time, to keep memory small
 _ZERO = np.array(128, np.uint8)
@@ -26,11 +27,11 @@ def convert(
     files: list[Path],
     target: Path,
     weight_range: int,
-    track: Callable[[range], Iterable[int]],
+    progress: bool,
 ) -> None:
-    checkpoint = Checkpoint(files)
+    checkpoint, count = Checkpoint(files), len(architecture.stages)
     with (target / "weights").open("wb") as weights:
-        for stage in track(range(len(architecture.stages))):
+        for stage in track(range(count), "Converting the model (once)", count, progress):
             graph = Graph(weights, "weights")
             builder = _Builder(graph, architecture, checkpoint, weight_range)
             stream = graph.input("input", np.float32)
@@ -124,16 +125,23 @@ class _Builder:
     def feed_forward(self, stream: str, layer: int) -> str:
         graph, name = self.graph, f"model.layers.{layer}.mlp"
         gain = self.checkpoint.read(f"model.layers.{layer}.post_attention_layernorm.weight")
+        shared = f"model.layers.{layer}.shared_mlp"
+        if f"{shared}.input_linear.weight" in self.checkpoint:  # Granite 4 keeps the gate and the up matrix in one
+            gate, up = np.split(self.checkpoint.read(f"{shared}.input_linear.weight"), 2)
+            down = f"{shared}.output_linear"
+        else:
+            gate, up = (self.checkpoint.read(f"{name}.{part}_proj.weight") for part in ("gate", "up"))
+            down = f"{name}.down_proj"
         inputs = self.normalise(stream)
-        halves = []
-        for part in ("gate", "up"):
-            weight = rotate(self.checkpoint.read(f"{name}.{part}_proj.weight") * gain)
-            halves.append(self.add_bias(self.linear(inputs, [weight]), f"{name}.{part}_proj", np.asarray))
+        halves = [
+            self.add_bias(self.linear(inputs, [rotate(weight * gain)]), f"{name}.{part}_proj", np.asarray)
+            for part, weight in (("gate", gate), ("up", up))
+        ]
         inner = graph.node("Mul", graph.node("com.microsoft.QuickGelu", halves[0], alpha=1.0), halves[1])
         # No rotation can be folded through the gate, so this one happens at run time, in blocks.
-        block = math.gcd(len(weight), 64)
+        block = math.gcd(len(up), 64)
         inner = graph.node("MatMul", graph.reshape(inner, -1, block), spreading_matrix(block))
-        return self.add_to_stream(stream, graph.reshape(inner, -1, len(weight)), f"{name}.down_proj", block)
+        return self.add_to_stream(stream, graph.reshape(inner, -1, len(up)), down, block)
 
     def head(self, stream: str) -> str:
         name = "model.embed_tokens.weight" if self.architecture.tied else "lm_head.weight"

@@ -18,13 +18,14 @@ _MASKED = np.float32(-1e30)  # finite, or a tile of attention with nothing visib
 class OnnxEngine(Engine):
     max_sequences = 256
     shares_memory = True
-    takes_trees = True
+    drafts = "tree"
     token_cost = 0.06
 
     def __init__(
         self, folder: Path, architecture: Architecture, context: int, capacity: int, threads: int | None
     ) -> None:
         self.context, self.capacity = context, capacity
+        self.token_bytes = architecture.kv_bytes_per_token
         self.identity = f"onnx {folder.name}"
         self._embedding_scale = np.float32(architecture.embedding_scale)
         self._embeddings = np.memmap(
@@ -79,9 +80,9 @@ class OnnxEngine(Engine):
         if length:
             self._cells.of[sequence] = kept
 
-    def keep(self, sequence: int, length: int, path: Sequence[int]) -> None:
+    def commit(self, sequence: int, length: int, path: Sequence[int]) -> None:
         cells = self._cells.of[sequence]
-        self._cells.of[sequence] = np.concatenate([cells[:length], cells[list(path)]])
+        self._cells.of[sequence] = np.concatenate([cells[:length], cells[length:][list(path)]])
 
     def save(self, sequence: int, length: int, path: Path) -> None:
         with path.open("wb") as file:

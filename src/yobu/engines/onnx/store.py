@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from yobu import storage
@@ -51,17 +50,11 @@ def _build(entry: Path, architecture: Architecture, files: list[Path], weight_ra
     partial = entry.with_suffix(".partial")
     partial.mkdir()
     try:
-        convert(architecture, files, partial, weight_range, _tracker(progress))
+        convert(architecture, files, partial, weight_range, progress)
         (partial / "checksums").write_text(_checksums(partial))
         os.replace(partial, entry)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
-
-
-def _tracker(progress: bool) -> Callable[[range], Iterable[int]]:
-    from tqdm import tqdm
-
-    return lambda parts: tqdm(parts, "Converting the model (once)", unit="part", disable=not progress)
 
 
 def _is_whole(entry: Path) -> bool:

@@ -22,13 +22,19 @@ from yobu.server.protocols.common import (
     arguments_text,
     confidence,
     extras,
+    json_form,
     pieces,
-    read_schema,
     unsupported,
 )
-from yobu.turn import plan
+from yobu.turn.planning import Planner
 
-_STOP_REASONS = {"stop": "end_turn", "stop_text": "stop_sequence", "calls": "tool_use", "length": "max_tokens"}
+_STOP_REASONS = {
+    "stop": "end_turn",
+    "stop_text": "stop_sequence",
+    "calls": "tool_use",
+    "repeats": "tool_use",
+    "length": "max_tokens",
+}
 _ERROR_TYPES = {
     401: "authentication_error",
     403: "permission_error",
@@ -82,7 +88,7 @@ def _read(visit: Visit, body: MessagesBody) -> Request:
         choice="required" if choice.type in ("any", "tool") else choice.type,
         allowed=(choice.name,) if choice.type == "tool" else None,
         parallel=not choice.disable_parallel_tool_use,
-        schema=read_schema(output.get("schema")) if output else None,
+        form=json_form(output.get("schema")) if output else None,
         sampling=body.sampling(visit, body.max_tokens),
         **budget,
     )
@@ -221,7 +227,7 @@ async def count_tokens(visit: Visit, body: MessagesBody) -> Json:
 
     def count() -> int:
         try:
-            return len(plan(_read(visit, body), model.format, model.generator.context).prompt.tokens)
+            return len(Planner(model.format, model.generator).first(_read(visit, body)).prompt.tokens)
         except ContextOverflowError as overflow:
             return overflow.prompt_tokens
 

@@ -54,7 +54,7 @@ class Chat(Exchange):
                 visit, body.limit, body.top_logprobs if body.logprobs or body.top_logprobs else None
             ),
             **self.toolset.fields(body.tool_choice or body.function_call),
-            **body.constraint(),
+            form=body.form(),
         )
         self.head = {
             "id": f"chatcmpl-{secrets.token_hex(12)}",
@@ -115,7 +115,8 @@ class Chat(Exchange):
             yield {"function_call": part[kind]} if self.legacy else {"tool_calls": [{"index": self.calls} | part]}
 
     def _finish(self, reply: Reply) -> str:
-        return "function_call" if self.legacy and reply.finish == "calls" else openai.FINISH_REASONS[reply.finish]
+        reason = openai.FINISH_REASONS[reply.finish]
+        return "function_call" if self.legacy and reason == "tool_calls" else reason
 
 
 def _read_message(message: Json) -> Message:

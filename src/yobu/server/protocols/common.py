@@ -1,9 +1,7 @@
 """What the protocols' bodies have in common."""
 
 import json
-import re
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
@@ -13,19 +11,17 @@ from yobu import limits
 from yobu.errors import RequestError
 from yobu.events import Reply, Token
 from yobu.messages import Call, Message
-from yobu.request import Request, Sampling, Schema
+from yobu.request import JsonForm, Request, Sampling
 from yobu.server.exchange import Json, Visit
 
 T = TypeVar("T")
 Items: TypeAlias = Annotated[list[T], Field(fail_fast=True)]
 Texts: TypeAlias = Annotated[Items[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 Integer: TypeAlias = Annotated[int, Field(ge=-(2**63), lt=2**64)]
-ANY_OBJECT: Schema = {"type": "object", "additionalProperties": True}
+ANY_OBJECT = JsonForm({"type": "object"})
 
 _EFFORTS = {"minimal": 128, "low": 1024, "medium": 4096, "high": None, "xhigh": None, "max": None}  # token budgets
 _COUNTED = {"messages": "messages", "input": "messages", "tools": "tools", "functions": "tools"}
-# Claude Code opens its system prompt with this line. It differs in every request, which would defeat the cache.
-_BILLING_LINE = re.compile(r"\Ax-anthropic-billing-header:[^\n]*\n?")
 
 
 class Body(BaseModel):
@@ -109,6 +105,7 @@ class TurnBody(Body):
 
     model: str = ""
     tool_search: bool | None = None
+    withhold: bool | None = None
     drop_history: bool = False
     reasoning_budget: Integer | None = None
     chat_template_kwargs: Json = {}
@@ -130,29 +127,23 @@ class TurnBody(Body):
         switch = self.chat_template_kwargs.get("enable_thinking", effort)
         budget = _EFFORTS.get(str(effort)) if self.reasoning_budget is None else self.reasoning_budget
         common: Json = {
-            "messages": tuple(filter(None, map(_without_billing_line, messages))),
+            "messages": tuple(messages),
             "reasoning": None if switch is None else switch not in (False, "none"),
             "reasoning_budget": None if budget == -1 else budget,
             "template_variables": variables | self.chat_template_kwargs,
             "tool_search": visit.site.settings.tool_search if self.tool_search is None else self.tool_search,
+            "withhold": visit.site.settings.withhold if self.withhold is None else self.withhold,
             "drop_history": self.drop_history,
             "scope": visit.scope,
         }
         return Request(**common | fields)
 
 
-def _without_billing_line(message: Message) -> Message | None:
-    if message.role != "system" or not _BILLING_LINE.match(message.content):
-        return message
-    content = _BILLING_LINE.sub("", message.content)
-    return replace(message, content=content) if content else None
-
-
 def unsupported(option: str) -> RequestError:
     return RequestError(f"This server cannot honour {option}, and ignoring it would change the result. Leave it out.")
 
 
-def read_schema(schema: Any) -> Schema:
+def json_form(schema: Any) -> JsonForm:
     """Some clients send a schema as JSON text."""
     try:
         value = from_json(schema) if isinstance(schema, str) else schema
@@ -160,7 +151,7 @@ def read_schema(schema: Any) -> Schema:
         raise RequestError(f"The output schema is not valid JSON: {error}.") from None
     if not isinstance(value, dict):
         raise RequestError("The output schema must be a JSON object.")
-    return value
+    return JsonForm(value)
 
 
 def arguments_text(call: Call) -> str:
@@ -174,12 +165,17 @@ def pieces(text: str) -> list[str]:
 
 
 def confidence(call: Call) -> Json:
-    return {} if call.confidence is None else {"confidence": call.confidence}
+    return {} if call.confidence is None else {"confidence": call.confidence, "confidences": call.confidences}
 
 
 def extras(reply: Reply) -> Json:
-    """What yobu left out of the prompt, in fields of its own. Clients pass over fields that they do not know."""
-    told = {"tools_shown": reply.tools_shown, "dropped_messages": reply.dropped_messages}
+    """What yobu left out or overruled, in fields of its own. Clients pass over fields that they do not know."""
+    told = {
+        "tools_shown": reply.tools_shown,
+        "dropped_messages": reply.dropped_messages,
+        "withheld": [call.to_record() for call in reply.withheld],
+        "cut_off": reply.cut_off,
+    }
     return {name: value for name, value in told.items() if value}
 
 

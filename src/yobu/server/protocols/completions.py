@@ -11,7 +11,7 @@ from yobu.events import Done, Event, Reply, Start, Text, Tokens
 from yobu.request import Request
 from yobu.server.exchange import Endpoint, Exchange, Frame, Json, Visit, WireProtocol
 from yobu.server.protocols import openai
-from yobu.server.protocols.common import SamplingBody, logprob_entries, unsupported
+from yobu.server.protocols.common import SamplingBody, extras, logprob_entries, unsupported
 
 
 class CompletionsBody(openai.CompletionBody):
@@ -35,7 +35,7 @@ class TextCompletion(Exchange):
             raise unsupported("echo together with logprobs")
         self.visit, self.body, self.stream = visit, body, body.stream
         sampling = body.sampling(visit, body.limit, body.logprobs)
-        self.request = Request(raw_prompt=prompt, sampling=sampling, scope=visit.scope, **body.constraint())
+        self.request = Request(raw_prompt=prompt, sampling=sampling, scope=visit.scope, form=body.form())
         self.head = {
             "id": f"cmpl-{secrets.token_hex(12)}",
             "object": "text_completion",
@@ -59,7 +59,7 @@ class TextCompletion(Exchange):
             case Text(text):
                 yield self._chunk(text)
             case Done(reply):
-                yield self._chunk("", finish_reason=openai.FINISH_REASONS[reply.finish])
+                yield self._chunk("", finish_reason=openai.FINISH_REASONS[reply.finish]) | extras(reply)
                 if self.body.stream_options.include_usage:
                     yield self.head | {"choices": [], "usage": openai.usage(reply.usage)}
                 yield openai.DONE
@@ -69,7 +69,7 @@ class TextCompletion(Exchange):
         whole = self._chunk(
             self.echo + reply.text, logprobs=logprobs, finish_reason=openai.FINISH_REASONS[reply.finish]
         )
-        return whole | {"usage": openai.usage(reply.usage)}
+        return whole | {"usage": openai.usage(reply.usage)} | extras(reply)
 
     def _chunk(self, text: str, **more: Any) -> Json:
         return self.head | {"choices": [{"index": 0, "text": text, "logprobs": None, "finish_reason": None, **more}]}

@@ -11,7 +11,8 @@ from typing import Any, Literal
 from yobu.errors import RequestError
 from yobu.events import CallEnd, Done, Event, Reasoning, Reply, Start, Text, Tokens
 from yobu.messages import Call, Message
-from yobu.request import ToolSpec
+from yobu.request import JsonForm, ToolSpec
+from yobu.schema.mending import mended
 from yobu.server.exchange import Endpoint, Exchange, Frame, Json, Visit, WireProtocol
 from yobu.server.failure import Failure
 from yobu.server.protocols.common import (
@@ -73,7 +74,7 @@ class OllamaTurn(Exchange):
             sampling=body.options.sampling(
                 visit, limit if limit > 0 else None, body.top_logprobs if body.logprobs else None
             ),
-            schema=body.format if isinstance(body.format, dict) else ANY_OBJECT if body.format else None,
+            form=JsonForm(body.format) if isinstance(body.format, dict) else ANY_OBJECT if body.format else None,
             drop_history=body.drop_history or body.truncate,
             **fields,
         )
@@ -168,21 +169,7 @@ def _read_message(message: Json) -> Message:
 
 def _read_tool(tool: Json) -> ToolSpec:
     spec = ToolSpec.from_dict(tool)
-    return ToolSpec(spec.name, spec.description, _mend(spec.parameters))
-
-
-def _mend(schema: Any) -> Any:
-    """Ollama's clients write absent keywords as null or "", and a union as `"type": "integer, string"`."""
-    if not isinstance(schema, dict):
-        return schema
-    mended = {key: value for key, value in schema.items() if value not in (None, "") or key in ("const", "default")}
-    if isinstance(kind := mended.get("type"), str) and "," in kind:
-        mended["type"] = sorted(name.strip() for name in kind.split(","))
-    if isinstance(mended.get("properties"), dict):
-        mended["properties"] = {name: _mend(member) for name, member in mended["properties"].items()}
-    if isinstance(mended.get("anyOf"), list):
-        mended["anyOf"] = list(map(_mend, mended["anyOf"]))
-    return mended
+    return ToolSpec(spec.name, spec.description, mended(spec.parameters))
 
 
 def _details(visit: Visit) -> Json:

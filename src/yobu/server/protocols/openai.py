@@ -10,13 +10,19 @@ from yobu import limits
 from yobu.errors import RequestError
 from yobu.events import Usage
 from yobu.messages import Call
-from yobu.request import Choice, ToolSpec, read_tool_choice
+from yobu.request import Choice, Form, GrammarForm, JsonForm, RegexForm, ToolSpec, read_tool_choice
 from yobu.server.exchange import Json, Visit
 from yobu.server.failure import Failure
-from yobu.server.protocols.common import ANY_OBJECT, Body, Items, SamplingBody, arguments_text, read_schema
+from yobu.server.protocols.common import ANY_OBJECT, Body, Items, SamplingBody, arguments_text, json_form
 
 DONE = b"data: [DONE]\n\n"
-FINISH_REASONS = {"stop": "stop", "stop_text": "stop", "calls": "tool_calls", "length": "length"}
+FINISH_REASONS = {
+    "stop": "stop",
+    "stop_text": "stop",
+    "calls": "tool_calls",
+    "repeats": "tool_calls",
+    "length": "length",
+}
 
 
 def error(failure: Failure) -> tuple[int, Json]:
@@ -56,13 +62,13 @@ def _model(visit: Visit, name: str) -> Json:
     return model | {"type": "model", "display_name": name, "max_model_len": site.model.generator.context}
 
 
-def read_format(wanted: Json | None) -> Json | None:
-    """The schema of a `response_format` or a `text.format`."""
+def read_format(wanted: Json | None) -> JsonForm | None:
+    """The form of a `response_format` or a `text.format`."""
     match wanted:
         case None | {"type": "text"}:
             return None
         case {"json_schema": {"schema": dict(schema)}} | {"schema": dict(schema)}:
-            return schema
+            return JsonForm(schema)
         case {"type": "json_object"}:
             return ANY_OBJECT
     raise RequestError("The output format must be of type text, json_object, or json_schema with a schema.")
@@ -93,8 +99,7 @@ class CompletionBody(SamplingBody):
     def limit(self) -> int | None:
         return next((n for n in (self.max_completion_tokens, self.max_tokens, self.n_predict) if n is not None), None)
 
-    def constraint(self) -> Json:
-        """The `Request` field that constrains the reply's text, if any."""
+    def form(self) -> Form | None:
         given = [
             ("json", read_format(self.response_format)),
             ("json", self.json_schema),
@@ -104,15 +109,19 @@ class CompletionBody(SamplingBody):
         ]
         match [(kind, value) for kind, value in given if value is not None and value is not False]:
             case []:
-                return {}
+                return None
+            case [("json", JsonForm() as form)]:
+                return form
             case [("json", dict() | str() as schema)]:
-                return {"schema": read_schema(schema)}
+                return json_form(schema)
             case [("json_object", True)]:
-                return {"schema": ANY_OBJECT}
-            case [("regex" | "grammar" as kind, str(source))]:
-                return {kind: source}
+                return ANY_OBJECT
+            case [("regex", str(pattern))]:
+                return RegexForm(pattern)
+            case [("grammar", str(source))]:
+                return GrammarForm(source)
             case [("choice", [_, *_] as choices)] if all(isinstance(choice, str) for choice in choices):
-                return {"regex": "|".join("".join(map(_literal, choice)) for choice in choices)}
+                return RegexForm("|".join("".join(map(_literal, choice)) for choice in choices))
             case [(kind, _)]:
                 raise RequestError(f"This server cannot honour structured_outputs.{kind} as it was given.")
             case several:

@@ -75,7 +75,7 @@ class Responses(Exchange):
             [*([Message("system", body.instructions)] if body.instructions else []), *read_items(self.history, visit)],
             body.reasoning.effort,
             parallel=body.parallel_tool_calls,
-            schema=openai.read_format(body.text.format),
+            form=openai.read_format(body.text.format),
             sampling=body.sampling(visit, body.max_output_tokens, logprobs),
             drop_history=body.drop_history or body.truncation == "auto",
             **self.toolset.fields(body.tool_choice),

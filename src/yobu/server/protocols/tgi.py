@@ -11,10 +11,10 @@ from typing import Any, Literal
 
 from yobu.errors import RequestError
 from yobu.events import Done, Event, Reply, Text, Token, Tokens
-from yobu.request import Request
+from yobu.request import Form, RegexForm, Request
 from yobu.server.exchange import Endpoint, Exchange, Frame, Json, Visit, WireProtocol
 from yobu.server.failure import Failure
-from yobu.server.protocols.common import Body, SamplingBody, read_schema
+from yobu.server.protocols.common import Body, SamplingBody, json_form
 
 _FINISH_REASONS = {"stop": "eos_token", "stop_text": "stop_sequence", "length": "length"}
 _NO_TOKEN = Token(-1, b"", "sampled")  # carries text whose tokens are not known
@@ -24,15 +24,15 @@ class TgiGrammar(Body):
     type: Literal["json", "json_schema", "regex"]
     value: Any
 
-    def constraint(self) -> Json:
+    def form(self) -> Form:
         match self.type, self.value:
             case "regex", str(source):
-                return {"regex": source}
+                return RegexForm(source)
             case "regex", _:
                 raise RequestError("A regex grammar's value must be a string.")
             case "json_schema", {"schema": schema}:
-                return {"schema": read_schema(schema)}
-        return {"schema": read_schema(self.value)}
+                return json_form(schema)
+        return json_form(self.value)
 
 
 class Parameters(SamplingBody):
@@ -68,8 +68,8 @@ class Generate(Exchange):
         sampling = given.sampling(visit, given.max_new_tokens, 0 if given.details else None)
         if "temperature" not in given.model_fields_set and (given.do_sample or given.top_k > 0 or given.top_p < 1):
             sampling = replace(sampling, temperature=1.0)
-        constraint = given.grammar.constraint() if given.grammar else {}
-        self.request = Request(raw_prompt=body.inputs, sampling=sampling, scope=visit.scope, **constraint)
+        form = given.grammar.form() if given.grammar else None
+        self.request = Request(raw_prompt=body.inputs, sampling=sampling, scope=visit.scope, form=form)
         self.stream, self.listed = stream, listed
         self.opening = body.inputs if given.return_full_text else ""
         self.ends = visit.site.model.format.vocabulary.ends

@@ -6,7 +6,7 @@ from yobu.syntax.codecs.json import JsonObject
 from yobu.syntax.codecs.keywords import Keywords
 from yobu.syntax.codecs.tagged import Tagged
 
-# Each has `write` for history, `rule` for the grammar and `read` for the parser.
+# Each has `write` for history and `read` for the parser. Their grammars are in `grammar/arguments.py`.
 Codec: TypeAlias = JsonObject | Keywords | Tagged
 
 __all__ = ["Codec", "JsonObject", "Keywords", "Tagged"]

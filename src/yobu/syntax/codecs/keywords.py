@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 from typing import Any
 
-from yobu.grammar.lark import plain
-from yobu.grammar.values import Values, any_of
 from yobu.messages import Call
 from yobu.request import Schema
+from yobu.schema.places import Place
 from yobu.syntax.cursor import Reading
 from yobu.syntax.dialect import BARE_KEY, PYTHON, Dialect
 from yobu.syntax.literals import Literals
@@ -18,20 +17,12 @@ class Keywords:
     commas: tuple[str, ...] = (", ",)  # those that the model may use; history gets the first
 
     def write(self, arguments: dict[str, Any]) -> str:
-        return self.commas[0].join(f"{self._key(key)}={self._value(value)}" for key, value in arguments.items())
-
-    def rule(self, values: Values) -> str:
-        def pair(key: str | list[str], schemas: list[Any]) -> str | None:
-            value = values.value(schemas)
-            name = values.bare_key(key) if isinstance(key, list) else plain(self._key(key))
-            return value and f'{name} "=" {any_of([value, values.inner_call])}'
-
-        return values.arguments(pair, any_of(map(plain, self.commas)) or "")
+        return self.commas[0].join(f"{self.key(key)}={self._value(value)}" for key, value in arguments.items())
 
     def read(self, literals: Literals, schema: Schema) -> Reading[dict[str, Any]]:
-        return literals.members("=", ")")
+        return literals.members(Place.root(schema), "=", ")")
 
-    def _key(self, key: str) -> str:
+    def key(self, key: str) -> str:
         return key if BARE_KEY.fullmatch(key) else self.dialect.write(key)
 
     def _value(self, value: Any) -> str:

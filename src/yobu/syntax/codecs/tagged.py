@@ -4,16 +4,16 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from yobu.grammar.lark import plain, quote
-from yobu.grammar.values import Values, any_of
+from yobu.errors import GenerationError
 from yobu.request import Schema
+from yobu.schema.places import Place
 from yobu.schema.validation import validator
-from yobu.schema.variants import Resolver, Variant
+from yobu.schema.variants import Variant
 from yobu.syntax.cursor import Cursor, MalformedError, Reading, read_all
 from yobu.syntax.dialect import JSON, LOOSE_JSON, Dialect
 from yobu.syntax.literals import Literals
 
-_CDATA, _CDATA_END = "<![CDATA[", "]]>"
+CDATA, CDATA_END = "<![CDATA[", "]]>"
 
 
 @dataclass(frozen=True)
@@ -28,69 +28,36 @@ class Tagged:
     def write(self, arguments: dict[str, Any]) -> str:
         return "".join(f"{self.before_key}{k}{self._value(v)}{self.after_value}" for k, v in arguments.items())
 
-    def rule(self, values: Values) -> str:
-        lark = values.lark
-
-        def pair(key: str | list[str], schemas: list[Any]) -> str | None:
-            variants = values.variants(schemas)
-            string = any_of(self._string_rule(values, variant) for variant in variants if "string" in variant.types())
-            other = any_of(rule for s in variants for kind, rule in values.choices(s).items() if kind != "string")
-            # llguidance panics if nothing but a control token can follow a number that has `multipleOf`.
-            gap = '" "?' if any(variant.all("multipleOf") for variant in variants) else ""
-            value = any_of(
-                [
-                    string and f"{lark.markup(self.before_string or self.before_value)} {string}",
-                    other and f"{lark.markup(self.before_value)} {other} {gap} {lark.markup(self._closer)}",
-                ]
-            )
-            name = values.bare_key(key) if isinstance(key, list) else plain(key)
-            spacing = plain(self.after_value[len(self._closer) :])
-            return value and f"{lark.markup(self.before_key)} {name} {value} {spacing}"
-
-        return values.arguments(pair, "")
-
     def read(self, literals: Literals, schema: Schema) -> Reading[dict[str, Any]]:
-        cursor, resolver = literals.cursor, Resolver(schema)
-        roots = resolver.variants([schema])
+        cursor = literals.cursor
         arguments: dict[str, Any] = {}
-        literals.emit("{")
-        while (yield from cursor.accept(self.before_key)):
-            key = yield from cursor.before(self.before_value.split()[0])
-            literals.emit(f"{', ' if arguments else ''}{JSON.write(key)}: ")
-            if self.before_string and (yield from self._pass_rest(cursor, self.before_string)):
-                kinds = {"string"}
-            elif not (yield from self._pass_rest(cursor, self.before_value)):
-                raise MalformedError
-            elif self.before_string:
-                kinds = set()
-            else:
-                kinds = _kinds([variant for root in roots for variant in resolver.variants(root.member(key))])
-            arguments[key] = yield from self._read_value(literals, kinds, schema, key)
-        literals.emit("}")
+        with literals.level(Place.root(schema), arguments) as level:
+            while (yield from cursor.accept(self.before_key)):
+                level.begun = True
+                key = level.key = yield from literals.raw_text(self.before_value.split()[0])
+                literals.emit(f"{', ' if arguments else ''}{JSON.write(key)}: ")
+                kinds = yield from self._read_opener(cursor, level.inner)
+                arguments[key] = yield from self._read_value(literals, kinds, schema, key)
+                level.begun, level.key = False, None
         return arguments
 
     @property
-    def _closer(self) -> str:
+    def closer(self) -> str:
         return self.after_value.rstrip()
 
     def _value(self, value: Any) -> str:
         if not isinstance(value, str):
             return self.before_value + self.dialect.write(value)
-        wrapped = self.cdata and re.search("[<&\n]", value) and _CDATA_END + self._closer not in value
-        return (self.before_string or self.before_value) + (f"{_CDATA}{value}{_CDATA_END}" if wrapped else value)
+        wrapped = self.cdata and re.search("[<&\n]", value) and CDATA_END + self.closer not in value
+        return (self.before_string or self.before_value) + (f"{CDATA}{value}{CDATA_END}" if wrapped else value)
 
-    def _string_rule(self, values: Values, variant: Variant) -> str | None:
-        tag = self._closer.strip()
-        if not self.cdata:
-            return values.raw_string(variant, self._closer, [tag])
-        wrapped = values.raw_string(variant, _CDATA_END + tag, [_CDATA_END[1:] + tag])
-        opener = values.lark.named("CDATA", quote(_CDATA)) if values.lark.is_spelled(_CDATA) else None
-        return any_of(
-            [
-                values.raw_string(variant, tag, [tag, _CDATA]),
-                wrapped and f"{opener or values.lark.markup(_CDATA)} {wrapped}",
-            ]
-        )
+    def _read_opener(self, cursor: Cursor, place: Place) -> Reading[set[str]]:
+        """The types that the value may have, as its opening markup or else its schema says."""
+        if self.before_string and (yield from self._pass_rest(cursor, self.before_string)):
+            return {"string"}
+        if not (yield from self._pass_rest(cursor, self.before_value)):
+            raise MalformedError
+        return set() if self.before_string else _kinds(place.variants)
 
     def _pass_rest(self, cursor: Cursor, opener: str) -> Reading[bool]:
         """Pass what follows the key's own closing mark, but no white space that belongs to the value."""
@@ -101,16 +68,16 @@ class Tagged:
 
     def _read_value(self, literals: Literals, kinds: set[str], schema: Schema, key: str) -> Reading[Any]:
         """The schema decides whether `123` is a string, never the look of the text."""
-        cursor, closers = literals.cursor, (self._closer, self._closer.strip())
+        cursor, closers = literals.cursor, (self.closer, self.closer.strip())
         if "string" not in kinds:
-            value = yield from literals.value()
-            yield from cursor.expect(self._closer)
+            value = yield from literals.value(literals.position.levels[-1].inner)
+            yield from cursor.expect(self.closer)
             return value
-        if self.cdata and (yield from cursor.take(_CDATA)):
-            return (yield from literals.raw_string(_CDATA_END + self._closer))
+        if self.cdata and (yield from cursor.take(CDATA)):
+            return (yield from literals.raw_string(CDATA_END + self.closer))
         if kinds == {"string"}:
             return (yield from literals.raw_string(*closers))
-        value = _string_or_other((yield from cursor.before(*closers)), schema, key)
+        value = _string_or_other((yield from literals.raw_text(*closers)), schema, key)
         literals.emit(JSON.write(value))
         return value
 
@@ -127,8 +94,8 @@ def _string_or_other(text: str, schema: Schema, key: str) -> Any:
     """Where the schema allows both, text that spells a valid value of another type is that value."""
     cursor = Cursor(text, ended=True)
     try:
-        value = read_all(Literals(cursor).value())
-    except MalformedError:
+        value = read_all(Literals(cursor).value(Place.root({})))
+    except (MalformedError, GenerationError):  # no literal, or one that is too deep
         return text
     if isinstance(value, str) or not cursor.exhausted or text[0].isspace():
         return text

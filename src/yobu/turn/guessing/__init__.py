@@ -3,6 +3,6 @@
 A guess is checked against the model, token by token, so a bad one costs only time.
 """
 
-from yobu.turn.guessing.replies import guesser
+from yobu.turn.guessing.replies import Guesser
 
-__all__ = ["guesser"]
+__all__ = ["Guesser"]

@@ -1,162 +1,137 @@
-"""Guesses whole calls as values, and lets the format spell them."""
+"""Guesses whole calls and answers as values, and lets the family spell them."""
 
-import json
 import math
 import re
-from collections import Counter
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterable, Iterator
+from functools import cache, cached_property
 
-from pydantic_core import from_json
-
-from yobu.events import ArgumentDelta, CallEnd, CallStart
-from yobu.format import Format
-from yobu.generator import Guess
 from yobu.messages import Call
-from yobu.prompt.prompter import Prompt
-from yobu.request import Request, Schema
-from yobu.turn.guessing.values import LEAST_CHANCE, UNKNOWN, Partial, Walk, scalars
-from yobu.turn.mentions import Mentions, Seen
-from yobu.turn.steering import on_trial
-from yobu.turn.terms import terms
+from yobu.prompt.profile import Profile
+from yobu.request import JsonForm
+from yobu.schema.places import Place
+from yobu.syntax.dialect import JSON
+from yobu.syntax.family import ReplySpec
+from yobu.syntax.position import Position
+from yobu.turn.guessing.candidates import Seen
+from yobu.turn.guessing.values import LEAST_CHANCE, UNKNOWN, Completer, Guess, seen_in, shares
+from yobu.turn.mentions import Mentions
 
 _GIVEN_UP = re.compile(rf"""\[["']{UNKNOWN}.*|{UNKNOWN}.*""", re.DOTALL)
+_REPEAT = 0.7  # that a model which repeats its call when it is done does so now
+_ANOTHER_CALL = (0.12, 0.5, 0.85)  # by how many of the question's values are still unused
+# Weights for the next call's tool: the last one, an earlier one, and a new one that fits the question best.
+_SAME_TOOL, _EARLIER_TOOL, _NEW_TOOL = 1.0, 0.05, 3.0
+_FLATTENING = 0.3  # the tool that fits best tends to be called first, so for later calls the fit counts for less
+_TINY = 1e-9  # keeps an option that the text may yet leave as the only one
+_UNFORCED_CLOSE = 3  # characters; once the closing markup has begun it is forced, and needs no logits
+
+_Calls = tuple[list[Call], float]  # a reply's calls, and their chance
 
 
-def guesser(request: Request, prompt: Prompt, format: Format) -> Guess | None:
-    if request.callable_tools:
-        return _CallGuesser(request, prompt, format, Mentions(request.question))
-    if request.schema is not None:
-        return _answer_guesser(request.schema, Mentions(request.question))
-    return None
+class Guesser:
+    def __init__(self, spec: ReplySpec, mentions: Mentions, profile: Profile) -> None:
+        self._request, self._family, self._mentions, self._profile = spec.request, spec.family, mentions, profile
+        self._completer = Completer(mentions)
+        self._place = cache(lambda name: Place.root(spec.request.tool(name).parameters))
 
+    def guess(self, position: Position, written: str) -> Iterable[tuple[str, float]]:
+        """Texts that may follow what is `written` since any reasoning, each with its chance."""
+        request, trigger = self._request, self._family.trigger
+        if position.part == "answer" and isinstance(request.form, JsonForm):
+            return _following(written, self._answers(position, request.form))
+        if not request.callable_tools or position.part == "reasoning":
+            return ()
+        if not written and request.choice == "auto" and request.just_answered:  # most models now answer in words
+            return [(self._spell(list(request.just_answered[:1])), _REPEAT)] if self._profile.repeats_when_done else ()
+        if position.part != "calls" and not trigger.startswith(written):
+            return ()
+        section = written[max(written.find(trigger), 0) :]
+        return _following(section, ((self._spell(calls), chance) for calls, chance in self._calls(position, section)))
 
-def _answer_guesser(schema: Schema, mentions: Mentions) -> Guess:
-    def guess(written: str) -> Iterator[tuple[str, float]]:
-        for found in Walk(schema, written, mentions).value(schema, "", Partial()):
-            if found.text.startswith(written):
-                yield _GIVEN_UP.sub("", found.text[len(written) :]), found.chance
-
-    return guess
-
-
-class _CallGuesser:
-    def __init__(self, request: Request, prompt: Prompt, format: Format, mentions: Mentions) -> None:
-        self._request, self._format, self._mentions = request, format, mentions
-        self._tools = {tool.name: tool for tool in request.callable_tools}
-        self._parser = format.parser(request, prompt)
-        self._parsed = 0
-        self._calls: list[Call] = []
-        self._name: str | None = None  # of the call that is open
-        self._arguments = ""
-
-    def __call__(self, written: str) -> list[tuple[str, float]]:
-        self._follow(written)
-        if not written and self._request.choice == "auto" and (made := self._request.calls_so_far):
-            # After results, most models answer; one that is on trial most often repeats its call.
-            return [(self._spell(made[:1]), 0.7)] if on_trial(self._request, self._format) else []
-        trigger = self._format.family.trigger
-        start = written.find(trigger)
-        if start < 0 and not trigger.startswith(written):
-            return []
-        section = written[max(start, 0) :]
-        guesses: dict[str, float] = {}
-        if self._name:
-            # The parser holds back unfinished keys and numbers. Where the model writes JSON, its text has them.
-            head = self._head(self._calls, self._name)
-            begun = section[len(head) - 2 :] if head.endswith('{"') else self._arguments
-            guessed = self._finish(self._calls, self._name, begun, section, 1.0)
+    def _answers(self, position: Position, form: JsonForm) -> Iterator[tuple[str, float]]:
+        if position.levels:
+            guesses = self._completer.from_position(position, ())
         else:
-            guessed = self._go_on(self._calls, section, 1.0)
-        for calls, chance in guessed:
-            text, close = self._spell(calls), self._format.family.close
-            if close and text.endswith(close):
-                text = text.removesuffix(close[3:])  # once it has begun it is forced, and needs no logits
-            if text.startswith(section):
-                guesses[text[len(section) :]] = guesses.get(text[len(section) :], 0) + chance
-        return list(guesses.items())
+            guesses = self._completer.value(Place.root(form.schema), "", Guess())
+        return ((_GIVEN_UP.sub("", JSON.write(guess.value)), guess.chance) for guess in guesses)
 
-    def _follow(self, written: str) -> None:
-        for event in self._parser.feed(written[self._parsed :]):
-            match event:
-                case CallStart(name=name):
-                    self._name, self._arguments = name, ""
-                case ArgumentDelta(text=text):
-                    self._arguments += text
-                case CallEnd(call=call):
-                    self._name = None
-                    self._calls.append(call)
-        self._parsed = len(written)
+    def _calls(self, position: Position, section: str) -> Iterator[_Calls]:
+        calls, tool = position.calls, position.tool
+        if tool is None:
+            return self._go_on(calls, 1.0, section)
+        if position.finished is not None:
+            return self._go_on([*calls, Call(tool.name, position.finished, id="")], 1.0, section)
+        if position.levels:
+            return self._complete(calls, tool.name, self._completer.from_position(position, _seen(calls)))
+        return self._new_call(calls, tool.name, 1.0)
 
-    def _finish(
-        self, calls: list[Call], name: str, begun: str, section: str, chance: float
-    ) -> Iterator[tuple[list[Call], float]]:
-        """Ways to finish an open call, and what may follow it."""
-        schema = self._tools[name].parameters
-        for found in Walk(schema, begun, self._mentions).value(schema, "", Partial("", chance, _seen(calls))):
-            try:
-                arguments = from_json(found.text, allow_partial=True)
-            except ValueError:
-                continue
-            call = Call(name, arguments if isinstance(arguments, dict) else {}, id="")
-            if found.whole:
-                yield from self._go_on([*calls, call], section if begun.startswith(found.text) else "", found.chance)
-            else:
-                yield [*calls, call], found.chance
+    def _new_call(self, calls: list[Call], name: str, chance: float) -> Iterator[_Calls]:
+        place, start = self._place(name), Guess({}, chance, _seen(calls))
+        return self._complete(calls, name, self._completer.value(place, "", start) if place.keys else [start])
 
-    def _go_on(self, calls: list[Call], section: str, chance: float) -> Iterator[tuple[list[Call], float]]:
-        """Between calls: stop, or call one of the tools, as far as that agrees with the text written."""
-        options = self._next_tools(calls)
+    def _complete(self, calls: list[Call], name: str, guesses: Iterable[Guess]) -> Iterator[_Calls]:
+        for guess in guesses:
+            longer = [*calls, Call(name, guess.value, id="")]
+            yield from self._go_on(longer, guess.chance) if guess.whole else [(longer, guess.chance)]
+
+    def _go_on(self, calls: list[Call], chance: float, section: str = "") -> Iterator[_Calls]:
+        """Between calls: stop, or call one of the tools, as far as that agrees with the `section` that is written."""
+        weights = self._next_tools(calls)
         if section:
-            heads = {name: self._head(calls, name) for name in options}
-            options = {n: w for n, w in options.items() if heads[n][: len(section)] == section[: len(heads[n])]}
-        total = sum(options.values())
+            weights = {name: weight for name, weight in weights.items() if _agree(self._head(calls, name), section)}
         unsure = chance
-        for name, weight in options.items():
-            if (share := chance * weight / total) >= LEAST_CHANCE:
-                unsure -= share
-                yield from self._finish(calls, name, "", "", share) if name else [(calls, share)]
+        for name, share in shares(weights, chance):
+            unsure -= share
+            yield from self._new_call(calls, name, share) if name else [(calls, share)]
         if unsure > LEAST_CHANCE:
             yield [*calls, Call(UNKNOWN, {}, id="")], unsure
 
     def _next_tools(self, calls: list[Call]) -> dict[str, float]:
         """The chance of each tool coming next; "" is the end."""
-        called = {call.name for call in calls}
         if not calls:
-            return self._relevance
-        unused = (
-            self._mentions.unused(str([call.arguments for call in calls]))
-            if self._request.parallel and len(calls) < 64
-            else -1
-        )
-        more = 0.0 if unused < 0 else (0.12, 0.5, 0.85)[min(unused, 2)]
-        weights = {
-            n: 1.0 if n == calls[-1].name else 0.05 if n in called else 3 * w**0.3 for n, w in self._relevance.items()
-        }
+            return self._fit
+        if not self._request.parallel or self._family.separator is None:
+            return {"": 1.0}
+        unused = self._mentions.unused(str([call.arguments for call in calls]))
+        another = _ANOTHER_CALL[min(unused, len(_ANOTHER_CALL) - 1)]
+        weights = {name: _NEW_TOOL * fit**_FLATTENING for name, fit in self._fit.items()}
+        weights |= {call.name: _EARLIER_TOOL for call in calls} | {calls[-1].name: _SAME_TOOL}
         total = sum(weights.values())
-        return {"": 1 - more} | {name: more * weight / total + 1e-9 for name, weight in weights.items()}
+        return {"": 1 - another} | {name: another * weight / total + _TINY for name, weight in weights.items()}
 
     @cached_property
-    def _relevance(self) -> dict[str, float]:
-        """A tool is likelier the more words it shares with the question, and the fewer tools share them."""
-        asked = set(terms(self._mentions.text))
-        shared = {name: asked.intersection(terms(f"{name} {tool.description}")) for name, tool in self._tools.items()}
-        spread = Counter(term for found in shared.values() for term in found)
-        scores = {
-            name: sum((2 if term in terms(name) else 1) / spread[term] for term in found)
-            for name, found in shared.items()
-        }
+    def _fit(self) -> dict[str, float]:
+        """Each tool's weight as the first call, with 1 for the best."""
+        tools = self._request.callable_tools
+        scores = self._mentions.relevance() if len(tools) > 1 else {tools[0].name: 0.0}
         best = max(scores.values())
-        return {name: math.exp(score - best) + 1e-9 for name, score in scores.items()}
+        return {name: math.exp(score - best) + _TINY for name, score in scores.items()}
 
     def _head(self, calls: list[Call], name: str) -> str:
         """The text up to the first key of a call of `name` after `calls`."""
         return self._spell([*calls, Call(name, {UNKNOWN: 0}, id="")] if name else calls)
 
     def _spell(self, calls: list[Call]) -> str:
-        text = _GIVEN_UP.sub("", self._format.encode(calls))
-        return text[max(text.find(self._format.family.trigger), 0) :]
+        text = _GIVEN_UP.sub("", self._family.write(calls)).removesuffix(self._family.close[_UNFORCED_CLOSE:])
+        return text[max(text.find(self._family.trigger), 0) :]
 
 
 def _seen(calls: list[Call]) -> Seen:
-    return tuple(pair for call in calls for pair in scalars("", json.loads(json.dumps(call.arguments, default=str))))
+    return tuple(pair for call in calls for pair in seen_in(call.arguments))
+
+
+def _agree(first: str, second: str) -> bool:
+    return first.startswith(second) or second.startswith(first)
+
+
+def _following(written: str, guesses: Iterable[tuple[str, float]]) -> Iterable[tuple[str, float]]:
+    """What each guess adds to the text. Those that the text has refuted leave their chance to the rest."""
+    chances: dict[str, float] = {}
+    refuted = 0.0
+    for text, chance in guesses:
+        if text.startswith(written):
+            rest = text.removeprefix(written)
+            chances[rest] = chances.get(rest, 0) + chance
+        elif not written.startswith(text):
+            refuted += chance
+    return [(rest, min(1.0, chance / max(1 - refuted, LEAST_CHANCE))) for rest, chance in chances.items()]

@@ -1,0 +1,59 @@
+"""The rule for a call's arguments, in each codec."""
+
+from typing import Any
+
+from yobu.grammar.lark import plain, quote
+from yobu.grammar.values import Values, any_of
+from yobu.schema.variants import Variant
+from yobu.syntax.codecs import Codec, JsonObject, Keywords, Tagged
+from yobu.syntax.codecs.tagged import CDATA, CDATA_END
+
+
+def arguments_rule(codec: Codec, values: Values) -> str:
+    match codec:
+        case JsonObject():
+            return f'"{{" {values.arguments(values.pair, plain(codec.dialect.comma))} "}}"'
+        case Keywords():
+            return _keywords(codec, values)
+        case Tagged():
+            return _tagged(codec, values)
+
+
+def _keywords(codec: Keywords, values: Values) -> str:
+    def pair(key: str | list[str], schemas: list[Any]) -> str | None:
+        value = values.value(schemas)
+        name = values.bare_key(key) if isinstance(key, list) else plain(codec.key(key))
+        return value and f'{name} "=" {any_of([value, values.inner_call])}'
+
+    return values.arguments(pair, any_of(map(plain, codec.commas)) or "")
+
+
+def _tagged(codec: Tagged, values: Values) -> str:
+    lark = values.lark
+
+    def pair(key: str | list[str], schemas: list[Any]) -> str | None:
+        variants = values.variants(schemas)
+        string = any_of(_tagged_string(codec, values, each) for each in variants if "string" in each.types())
+        other = any_of(rule for each in variants for kind, rule in values.choices(each).items() if kind != "string")
+        # llguidance panics if nothing but a control token can follow a number that has `multipleOf`.
+        gap = '" "?' if any(variant.all("multipleOf") for variant in variants) else ""
+        value = any_of(
+            [
+                string and f"{lark.markup(codec.before_string or codec.before_value)} {string}",
+                other and f"{lark.markup(codec.before_value)} {other} {gap} {lark.markup(codec.closer)}",
+            ]
+        )
+        name = values.bare_key(key) if isinstance(key, list) else plain(key)
+        spacing = plain(codec.after_value.removeprefix(codec.closer))
+        return value and f"{lark.markup(codec.before_key)} {name} {value} {spacing}"
+
+    return values.arguments(pair, "")
+
+
+def _tagged_string(codec: Tagged, values: Values, variant: Variant) -> str | None:
+    lark, tag = values.lark, codec.closer.strip()
+    if not codec.cdata:
+        return values.raw_string(variant, codec.closer, [tag])
+    wrapped = values.raw_string(variant, CDATA_END + tag, [CDATA_END[1:] + tag])
+    opener = lark.named("CDATA", quote(CDATA)) if lark.is_spelled(CDATA) else lark.markup(CDATA)
+    return any_of([values.raw_string(variant, tag, [tag, CDATA]), wrapped and f"{opener} {wrapped}"])

@@ -1,0 +1,173 @@
+"""One generation: its pieces become events, and it ends with an outcome."""
+
+import json
+from collections.abc import AsyncGenerator, Sequence
+from dataclasses import replace
+
+from yobu import bridge, limits
+from yobu.errors import GenerationError
+from yobu.events import ArgumentDelta, CallEnd, CallStart, Event, Reasoning, Text, Token, Tokens, Usage
+from yobu.generator import Chunk, End, Piece, TokenGenerator
+from yobu.messages import Call, Withheld
+from yobu.request import JsonForm, Schema
+from yobu.schema.validation import Problem, in_words, problems
+from yobu.syntax.parser import Garbled
+from yobu.turn.outbox import Outbox
+from yobu.turn.outcomes import Finished, InvalidAnswer, InvalidCall, NoCall, ReasoningSpent, StepOutcome, out_of_tokens
+from yobu.turn.planning import Plan
+from yobu.turn.policy import Policy
+from yobu.turn.stops import StopFinder
+
+_MOST_CALLS = "calls in a turn"
+
+
+class Step:
+    """Starts its generation at once, so that a full queue is raised before the turn's first event."""
+
+    outcome: StepOutcome  # once `events` has run out
+
+    def __init__(self, plan: Plan, generator: TokenGenerator, policy: Policy, delivered: Sequence[Call]) -> None:
+        self._plan, self._request, self._policy = plan, plan.request, policy
+        self._outbox = Outbox(delivered, plan.unenforced)
+        self._stops = StopFinder(plan.request.sampling.stop)
+        self._pieces: list[Piece] = []
+        self._text: list[str] = []
+        self._events: list[Event] = []  # ready to go out
+        self._cached = self._tokens = self._reasoning_tokens = 0
+        self._unexplained = 0  # tokens that have yielded no event yet, such as white space or the start of a marker
+        self._generation = generator.start(plan.job)
+
+    def close(self) -> None:
+        self._generation.cancel()
+
+    @property
+    def usage(self) -> Usage:
+        # A call that was withheld leaves the words that replace it all their room.
+        tokens = self._reasoning_tokens if isinstance(self.outcome, NoCall) else self._tokens
+        return Usage(len(self._plan.prompt.tokens), self._cached, tokens, self._reasoning_tokens)
+
+    async def events(self) -> AsyncGenerator[Event, None]:
+        outcome = None
+        while outcome is None:
+            seen = len(self._pieces)
+            outcome = await self._read(await self._generation.next())
+            if outcome:
+                self.close()
+                self.outcome = self._release(outcome)
+            tokens: list[Token] = [piece.token for piece in self._pieces[seen:] if piece.token]
+            ready, self._events = self._events, []
+            for event in [Tokens(tuple(tokens)), *ready] if tokens else ready:
+                yield event
+
+    async def _read(self, chunk: Chunk) -> StepOutcome | None:
+        """Piece by piece, so that where a step ends never depends on the size of chunks."""
+        self._cached = max(self._cached, chunk.cached_tokens)  # some upstreams say so only in their last chunk
+        for piece in chunk.pieces:
+            self._count(piece)
+            if outcome := await self._take(piece.events) or self._overrun(piece):
+                return outcome
+        if chunk.finish is None:
+            return None
+        return await self._take(self._plan.reader.finish(chunk.finish == "stop")) or await self._end(chunk.finish)
+
+    def _count(self, piece: Piece) -> None:
+        self._pieces.append(piece)
+        self._tokens += piece.token is not None
+        self._unexplained += 1
+        if piece.events:
+            self._reasoning_tokens += self._unexplained if isinstance(piece.events[0], Reasoning) else 0
+            self._unexplained = 0
+
+    async def _take(self, parsed: Sequence[Event]) -> StepOutcome | None:
+        for event in parsed:
+            match event:
+                case Garbled(text):
+                    raise GenerationError(f"The model wrote a call that cannot be read: {text[:200]!r}")
+                case Text(text):
+                    self._say(self._stops.feed(text))
+                    if self._stops.found:
+                        return Finished("stop_text", stop_text=self._stops.found)
+                case Reasoning():
+                    self._events.append(event)
+                case CallStart() if self._outbox.count == limits.LIMITS[_MOST_CALLS]:
+                    return Finished("length", f"The model went past the limit on {_MOST_CALLS}: {self._outbox.count}.")
+                case CallStart() | ArgumentDelta():
+                    self._say(self._stops.flush())
+                    self._events += self._outbox.add(event)
+                case CallEnd(call=call):
+                    if outcome := await self._settle(call):
+                        return outcome
+        return None
+
+    async def _settle(self, call: Call) -> StepOutcome | None:
+        """A whole call is withheld, found invalid, or delivered."""
+        if self._outbox.skip_rewrite(call):
+            return None
+        decided = await self._policy.decide(self._plan, call, self._pieces)
+        if isinstance(decided, Withheld):
+            self._events.append(decided)
+            return None if self._outbox.count else NoCall(decided)
+        # A call with calls inside is validated by the tool loop, once their results have taken their place.
+        schema = self._request.tool(call.name).parameters
+        if not call.has_inner_calls and (found := await _problems(schema, call.arguments)):
+            return InvalidCall(call, self._outbox.count, found, self._pieces)
+        self._events += self._outbox.deliver(decided)
+        return None
+
+    def _overrun(self, piece: Piece) -> StepOutcome | None:
+        budget = self._plan.reasoning_budget
+        thinking = bool(piece.events) and isinstance(piece.events[-1], Reasoning)
+        if thinking and budget is not None and self._reasoning_tokens >= budget:
+            return ReasoningSpent("".join(piece.text for piece in self._pieces))
+        if piece.looping and self._plan.open_ended:
+            return Finished("length", "The model kept repeating itself. Set max_tokens to let it go on.")
+        return None
+
+    async def _end(self, finish: End) -> StepOutcome:
+        self._say(self._stops.flush())
+        text, form = "".join(self._text), self._request.form
+        if finish == "length":
+            doubted = None if self._outbox.count else self._policy.decide_unfinished(self._plan, self._pieces)
+            self._events += [doubted] if doubted else []
+            return NoCall(doubted) if doubted else out_of_tokens(self._request)
+        if self._outbox.count:
+            return Finished("stop")
+        if not text.strip() and self._request.callable_tools:
+            return NoCall(None)
+        if isinstance(form, JsonForm) and (found := await _answer_problems(form.schema, text)):
+            if not self._holds_text:  # a second try would follow the first in the stream
+                raise GenerationError(f"The answer that the model wrote is not valid. {in_words(found)}")
+            return InvalidAnswer(text, found, self._pieces)
+        return Finished("stop")
+
+    def _release(self, outcome: StepOutcome) -> StepOutcome:
+        """Account for all that is still held."""
+        self._say(self._stops.flush())
+        if self._holds_text and isinstance(outcome, Finished) and (text := "".join(self._text)):
+            self._events.append(Text(text))
+        if isinstance(outcome, Finished) and outcome.cut_off and (repeats := self._outbox.withhold_runaway()):
+            self._events += repeats
+            return replace(outcome, finish="repeats", cut_off=f"{outcome.cut_off} {repeats[0].reason}")
+        self._events += self._outbox.flush()
+        return outcome
+
+    def _say(self, text: str) -> None:
+        if text:
+            self._text.append(text)
+            self._events += [] if self._holds_text else [Text(text)]
+
+    @property
+    def _holds_text(self) -> bool:
+        return "" in self._plan.unenforced
+
+
+async def _problems(schema: Schema, value: object) -> list[Problem]:
+    return await bridge.offload(problems, schema, value)
+
+
+async def _answer_problems(schema: Schema, text: str) -> list[Problem]:
+    try:
+        value = json.loads(text)
+    except ValueError as error:
+        return [Problem(f"It is not JSON: {error}.")]
+    return await _problems(schema, value)
