@@ -1,3 +1,4 @@
+import logging
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,14 @@ import yobu
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TOOL_TRAINED = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+
+
+@pytest.fixture(autouse=True)
+def no_drafter_faults(caplog):
+    """A fault in a drafter changes no reply, so only its log line can fail a test."""
+    yield
+    faults = [record for record in caplog.get_records("call") if record.name == "yobu.decoding"]
+    assert [logging.Formatter().format(record) for record in faults] == []
 
 
 @pytest.fixture(scope="session")

@@ -2,6 +2,7 @@
 
 import json
 import random
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,10 +11,16 @@ import pytest
 
 from yobu.bridge import block
 from yobu.decoding import Scheduler
+from yobu.decoding.batch import plan_pass
+from yobu.decoding.cost import PassCost
+from yobu.decoding.sequence import SequenceState
 from yobu.errors import BusyError, GenerationError
+from yobu.format import Format
 from yobu.generator import Guide, Job
+from yobu.messages import Call
+from yobu.model import Model
 from yobu.request import Sampling
-from yobu.testing import ScriptedEngine, byte_vocabulary, scripted_model
+from yobu.testing import ScriptedEngine, ScriptedScheduler, byte_vocabulary, scripted_model
 
 VOCABULARY = byte_vocabulary()
 RECURRENT = {"shares_any_prefix": False, "drafts": None}
@@ -109,14 +116,17 @@ def test_an_engine_that_cannot_cut_resumes_from_a_checkpoint_after_the_tools():
     assert [finish(scheduler.start(one))[-1].cached_tokens for one in jobs] == [0, 50]
 
 
-def test_a_failing_request_does_not_take_its_batch_with_it():
+@pytest.mark.parametrize("settings", [{}, RECURRENT])
+def test_a_failing_request_does_not_take_its_batch_with_it(settings):
     class Allergic(Babbler):
         def forward(self, batch):
             if any(VOCABULARY.encode("!")[0] in span.tokens for span in batch):
                 raise RuntimeError("boom")
             return super().forward(batch)
 
-    scheduler = Scheduler(Allergic(VOCABULARY, 200, delay=0.005), VOCABULARY)
+    engine = Allergic(VOCABULARY, 200, delay=0.005)
+    vars(engine).update(settings)
+    scheduler = Scheduler(engine, VOCABULARY)
     good, bad = scheduler.start(job("fine")), scheduler.start(job("no!"))
     with pytest.raises(GenerationError, match="boom"):
         finish(bad)
@@ -162,3 +172,83 @@ def test_threads_share_one_model():
     with ThreadPoolExecutor(8) as pool:
         replies = list(pool.map(lambda n: model.chat(f"#答え{n}#").text, range(40)))
     assert replies == [f"答え{n}" for n in range(40)]
+
+
+@pytest.mark.parametrize("method", ["guess", "lean", "read"])
+def test_a_fault_in_a_guide_fails_no_other_request(method, caplog):
+    class Panic(BaseException):
+        """As Rust's are."""
+
+    def fail(*arguments):
+        raise ValueError("boom") if method == "guess" else Panic("boom")
+
+    guide, scheduler = Guide(), Scheduler(babbler(delay=0.002), VOCABULARY)
+    setattr(guide, method, fail)
+    good, faulty = scheduler.start(job("fine")), scheduler.start(job("fine", guide=guide))
+    expected = text_of(good)
+    if method == "guess":  # it costs only the draft
+        assert text_of(faulty) == expected and "boom" in caplog.text
+        caplog.clear()
+    else:
+        with pytest.raises(GenerationError, match="boom"):
+            finish(faulty)
+    assert len(expected) == 40
+
+
+def test_a_short_request_shares_the_passes_of_a_long_prompt():
+    class Gated(ScriptedEngine):
+        def forward(self, batch):
+            gate.wait()
+            passes.append(sorted(len(span.tokens) for span in batch))
+            return super().forward(batch)
+
+    gate, passes, engine = threading.Event(), [], Gated(VOCABULARY, 6000)
+    scheduler = Scheduler(engine, VOCABULARY)
+    # The second waits for the first's prefix, and must not keep the third waiting behind it.
+    generations = [scheduler.start(job(prompt, 1)) for prompt in ("x" * 5000, "x" * 5000 + "y", "abc")]
+    gate.set()
+    for generation in generations:
+        finish(generation)
+    assert [3, 253] in passes[:2]
+
+
+def test_a_long_prompt_moves_on_among_shorter_ones():
+    engine = babbler(max_batch=16)
+    running = [SequenceState(job(prompt), VOCABULARY, True) for prompt in ("x" * 150, "y" * 40, "z" * 30)]
+    assert {work.sequence: work.size for work in plan_pass(running, engine, PassCost(0.1))} == {
+        running[2]: 12,
+        running[0]: 4,
+    }
+
+
+# As Qwen3.5's does, it keeps reasoning only since the last question, and opens a block for the reply.
+FORGETFUL = """{% set last = namespace(at=0) %}
+{% for m in messages %}{% if m.role == "user" and "returned" not in m.content %}{% set last.at = loop.index %}{% endif %}{% endfor %}
+{% for m in messages %}<|im_start|>{{ m.role }}
+{% if m.role == "assistant" and loop.index > last.at %}<think>{{ m.reasoning_content }}</think>{% endif %}
+{{ m.content }}<|im_end|>
+{% endfor %}<|im_start|>assistant
+<think>"""  # noqa: E501
+
+
+@pytest.mark.parametrize("template", ["its own", "Qwen3.5"])
+def test_an_engine_that_cannot_cut_reads_only_the_new_turn(template, request):
+    def look():
+        return "rain"
+
+    if template == "its own":
+        template = FORGETFUL
+    else:
+        template = (request.getfixturevalue("shared") / "templates" / "Qwen3.5-4B.jinja").read_text()
+    engine = ScriptedEngine(VOCABULARY, 30_000)
+    vars(engine).update(RECURRENT, max_sequences=16)
+    format = Format(VOCABULARY, template)
+    calling, answering = "Hm.</think>" + format.family.write([Call("look", {})]), "So.</think>Wet."
+    scheduler = ScriptedScheduler(engine, VOCABULARY, [*[calling] * 3, answering] * 4)
+    model, messages, read = Model("scripted", format, scheduler), [], []
+    for turn in range(4):
+        before = engine.tokens_read
+        result = model.run([*messages, {"role": "user", "content": str(turn) * 2000}], [look], max_repeats=9)
+        messages = result.messages
+        read.append(engine.tokens_read - before)
+    assert len(messages) == 4 * 8 and max(read[1:]) < 4000, read  # one question, and never two

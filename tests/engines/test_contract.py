@@ -4,12 +4,17 @@ from typing import Literal
 
 import numpy as np
 import pytest
+from decoding.test_scheduler import finish
 from engines.weights import needs, write_checkpoint, write_gguf
 
 import yobu
+from yobu.decoding import Scheduler
 from yobu.engines import onnx
 from yobu.engines.engine import Span
 from yobu.errors import YobuError
+from yobu.generator import Guide, Job
+from yobu.request import Sampling
+from yobu.testing import byte_vocabulary
 
 REAL = ["onnx", "gguf", "transformers"]
 TINY_CHECKPOINTS = {
@@ -193,12 +198,35 @@ def test_the_public_interface(engine, request):
     assert again.usage.cached_tokens > 0.9 * again.usage.prompt_tokens
 
 
-@pytest.mark.parametrize("architecture", ["gemma3", "lfm2", "mamba"])
-def test_the_prefix_cache_and_drafts_do_not_change_a_reply(architecture, tmp_path):
-    path, opening = write_gguf(tmp_path / "x.gguf", architecture), "abcabc " * 20
+def test_drafts_and_the_prefix_cache_do_not_change_a_reply(subject, monkeypatch):
+    """A draft is sure to be tried here, and half of it is wrong, whatever a token costs on this processor."""
+    engine, vocabulary = subject.engine, byte_vocabulary()
+    monkeypatch.setattr(engine, "close", lambda: None)
+    monkeypatch.setattr(engine, "token_cost", 0.01)
 
-    def last_reply(*prompts):
-        with yobu.load(path, threads=1, disk_cache=False) as model:
-            return [model.complete(prompt, regex="[abc]{24}") for prompt in prompts][-1]
+    def replies(*guesses):
+        scheduler = Scheduler(engine, vocabulary, disk_cache=False)
+        jobs = [Job(subject.tokens[:20], Sampling(12), shared=16, guide=Guessing(guesses)) for _ in range(2)]
+        chunks = [finish(scheduler.start(job)) for job in jobs]
+        scheduler.close()
+        for sequence in range(8):
+            engine.cut(sequence, 0)
+        assert chunks[1][-1].cached_tokens >= 16
+        return [[piece.token for chunk in reply for piece in chunk.pieces] for reply in chunks]
 
-    assert last_reply(opening, opening + "and on " * 9, opening + "ab") == last_reply(opening + "ab")
+    slack = 0.02 if subject.tolerance < 0.01 else 1.0  # real weights are quantised
+    with monkeypatch.context() as patch:
+        patch.setattr(engine, "drafts", None)
+        expected, _ = replies()
+    for tokens in replies(("aab", 0.5), ("b", 0.4)):
+        assert [token.id for token in tokens] == [token.id for token in expected]
+        assert [token.logprob for token in tokens] == pytest.approx([token.logprob for token in expected], abs=slack)
+        assert any(token.source == "drafted" for token in tokens) == (engine.drafts is not None)
+
+
+class Guessing(Guide):
+    """It holds the reply to one letter, whose probabilities then show whether the KV is right."""
+
+    def __init__(self, guesses):
+        self.guess = lambda: guesses
+        self.lean = lambda: [(byte_vocabulary().encode("a"), 1e4)]

@@ -129,6 +129,66 @@ def test_approve_can_refuse_a_call(script):
     assert told(result) == ["Error: The user refused this call.", "2"]
 
 
+@pytest.mark.parametrize(
+    ("verdict", "result"),
+    [
+        ("No: ask first", "Error: The user refused this call. No: ask first"),
+        ("yes", "Error: The user refused this call. yes"),
+        (1, "Error: The user refused this call."),
+        (None, "Error: The user refused this call."),
+        ({"a": 5, "b": 5}, "10"),
+        ({"a": "five"}, "Error: Not run, because the corrected arguments do not fit."),
+        (np.True_, "3"),
+    ],
+)
+def test_only_true_or_valid_arguments_approve(script, verdict, result):
+    run = script(call("add", a=1, b=2), "Ok.").run("Go.", [add], approve=lambda call: verdict)
+    assert told(run)[0].startswith(result) and bool(run.calls[0].error) == result.startswith("Error")
+    assert run.calls[0].arguments == (verdict if result == "10" else {"a": 1, "b": 2})
+
+
+def test_a_tool_that_needs_approval_is_not_run_without_anyone_to_ask(script):
+    model, guarded = script(call("add", a=1, b=2), "3"), yobu.tool(add, needs_approval=True)
+    with pytest.raises(yobu.RequestError, match="'add' needs approval"):
+        model.run("Go.", [guarded])
+    assert told(model.run("Go.", [guarded], approve=lambda call: True)) == ["3"]
+
+
+@pytest.mark.parametrize("together", [False, True])
+def test_large_results_shrink_until_they_all_fit(script, together):
+    def read(page: int):
+        return str(page) * 50_000
+
+    pages = [("read", {"page": page}) for page in range(6)]
+    replies = [calls(*pages)] if together else [calls(page) for page in pages]
+    result = script(*replies, "Read.", context=32_768).run("Go.", [read])
+    assert (result.text, [len(each.result) for each in result.calls]) == ("Read.", [50_000] * 6)
+    assert all(len(text) > 3000 and text.endswith("of 50,000 characters.]") for text in told(result))
+
+
+@pytest.mark.parametrize("failing", ["the model", "approve", "on_event", "the tool"])
+def test_an_error_after_a_tool_has_run_carries_what_was_done(script, failing):
+    def fail_if(place, due):
+        if failing == place and due:
+            raise KeyboardInterrupt if place == "the tool" else yobu.GenerationError(place)
+        return True
+
+    def step(n: int):
+        return fail_if("the tool", n == 2) and n
+
+    model = script(calls(("step", {"n": 1}), ("step", {"n": 2})), lambda prompt: fail_if("the model", True) and "Ok.")
+    with pytest.raises((yobu.GenerationError, KeyboardInterrupt)) as raised:
+        model.run(
+            "Go.",
+            [step],
+            approve=lambda call: fail_if("approve", call.arguments["n"] == 2),
+            on_event=lambda event: fail_if("on_event", isinstance(event, yobu.Outcome)),
+        )
+    done = raised.value.result
+    ran = [1, 2] if failing == "the model" else [1]
+    assert ([each.result for each in done.calls], told(done), done.finish) == (ran, list(map(str, ran)), "error")
+
+
 def test_the_step_limit_ends_in_an_answer(script):
     result = script(call("add", a=1, b=1), call("add", a=2, b=2), "Enough.").run("Go.", [add], max_steps=2)
     assert (result.text, result.finish, len(result.calls)) == ("Enough.", "max_steps", 2)

@@ -28,6 +28,8 @@ class Answer:
     calls: list = field(default_factory=list)  # of id, name, arguments (text) and pieces
     finishes: list = field(default_factory=list)
     usage: dict | None = None
+    withheld: list = field(default_factory=list)
+    cut_off: str | None = None
 
     @property
     def arguments(self):
@@ -44,13 +46,19 @@ def ask(client, request):
     if request.get("stream"):
         assert response.text.endswith("data: [DONE]\n\n"), response.text[-300:]
         return _join(frames(response))
-    (choice,) = response.json()["choices"]
+    whole = response.json()
+    (choice,) = whole["choices"]
     calls = [{"id": call["id"], **call["function"]} for call in choice["message"].get("tool_calls", [])]
-    return Answer(choice["message"]["content"] or "", calls, [choice["finish_reason"]], response.json()["usage"])
+    return Answer(choice["message"]["content"] or "", calls, [choice["finish_reason"]], whole["usage"], *_own(whole))
+
+
+def _own(frame):
+    return frame.get("withheld", []), frame.get("cut_off")
 
 
 def _join(chunks):
     answer = Answer(usage=chunks[-1].get("usage"))
+    answer.withheld, answer.cut_off = _own([chunk for chunk in chunks if chunk["choices"]][-1])
     for choice in (choice for chunk in chunks for choice in chunk["choices"]):
         answer.content += choice["delta"].get("content") or ""
         answer.finishes += filter(None, [choice["finish_reason"]])

@@ -2,11 +2,13 @@
 
 import json
 
+import jsonschema_rs
 import pytest
 
 from yobu.errors import ContextOverflowError, GenerationError, LimitError
 from yobu.events import ArgumentDelta, CallEnd, CallStart, Text
 from yobu.messages import Call
+from yobu.syntax.families import FAMILIES
 from yobu.testing import scripted_model
 
 THINKING = (
@@ -37,8 +39,59 @@ def test_an_invalid_call_leaves_no_trace_and_the_model_is_told_why():
 
 
 def test_a_call_that_stays_invalid_is_an_error():
-    with pytest.raises(GenerationError, match="no valid call of pick in 3 tries"):
-        scripted_model(written(("pick", {"ids": [1, 1]}))).chat("Go.", tools=[PICK])
+    """No token is forbidden inside a text: that would turn a wrong date into another date."""
+    tool = {"name": "book", "parameters": {"properties": {"day": {"type": "string", "format": "date"}}}}
+    with pytest.raises(GenerationError, match="no valid call of book in 3 tries"):
+        scripted_model(written(("book", {"day": "2031-02-29"}))).chat("Go.", tools=[tool])
+
+
+@pytest.mark.parametrize(
+    ("rules", "insisted"),
+    [
+        ({"uniqueItems": True, "minItems": 2}, ["tea", "tea"]),
+        ({"uniqueItems": True, "minItems": 3}, ["tea", "tea", "tea"]),
+        ({"uniqueItems": True}, ["tea", "toast", "tea"]),
+        ({"contains": {"const": "jam"}, "maxItems": 1, "minItems": 1}, ["tea"]),
+        ({"items": {"enum": ["tea", "jam"], "not": {"const": "tea"}}, "minItems": 1}, ["tea"]),
+    ],
+)
+@pytest.mark.parametrize("family", ["hermes", "qwen3-coder", "lfm2"])
+def test_a_choice_that_keeps_failing_is_forbidden_where_it_was_made(rules, insisted, family):
+    order = {"type": "array", "items": {"enum": ["tea", "toast", "jam"]}} | rules
+    schema = {"properties": {"name": {"type": "string"}, "order": order}, "required": ["name", "order"]}
+    script = FAMILIES[family].write([Call("serve", {"name": "山田", "order": insisted})])
+    (call,) = scripted_model(script, family=family).chat("Go.", [{"name": "serve", "parameters": schema}]).calls
+    assert jsonschema_rs.is_valid(schema, call.arguments) and call.arguments["name"] == "山田"
+
+
+def test_a_repair_keeps_what_came_before_the_value_that_failed():
+    """The second script is no call at all, so all that is right in the reply was taken over from the first."""
+    schema = {"properties": {"note": {"type": "string"}, "ids": {"type": "array", "uniqueItems": True}}}
+    model = scripted_model(written(("pick", {"note": "keep me", "ids": [7, 8, 8]})), "")
+    (call,) = model.chat("Go.", [{"name": "pick", "parameters": schema}]).calls
+    assert (call.arguments["note"], call.arguments["ids"][:2]) == ("keep me", [7, 8])
+
+
+@pytest.mark.parametrize("rewritten", [0, 1, 2])
+def test_a_retry_may_write_the_earlier_calls_again(rewritten):
+    good, fixed = [("water", {"bed": "north"}), ("pick", {"ids": [1]})], ("pick", {"ids": [1, 2]})
+    model = scripted_model(written(*good, ("pick", {"ids": [1, 1]})), written(*good[:rewritten], fixed))
+    assert model.chat("Go.", [water, PICK]).calls == tuple(Call(*call) for call in (*good, fixed))
+
+
+@pytest.mark.parametrize(("pattern", "first"), [("^.+$", "a\rb"), ("^.+$", "a\u2028b"), (r"^\S+$", "a\ufeffb")])
+def test_a_pattern_that_engines_read_differently_never_puts_two_tries_in_a_stream(pattern, first):
+    model = scripted_model(json.dumps(first, ensure_ascii=False), '"ab"')
+    events = list(model.stream("Go.", schema={"type": "string", "pattern": pattern}))
+    assert "".join(event.text for event in events if isinstance(event, Text)) == events[-1].reply.text == '"ab"'
+
+
+@pytest.mark.parametrize("family", ["hermes", "qwen3-coder", "lfm2", "llama-3"])
+def test_a_value_that_is_too_deep_is_an_error_that_names_the_limit(family):
+    script = FAMILIES[family].write([Call("keep", {"x": json.loads("[" * 102 + "]" * 102)})])
+    tool = {"name": "keep", "parameters": {"properties": {"x": {"type": "array"}}}}
+    with pytest.raises(GenerationError, match="levels in a value: 100"):
+        scripted_model(script, family=family).chat("Go.", [tool], tool_choice="required")
 
 
 def test_an_invalid_answer_is_never_streamed():
@@ -46,13 +99,40 @@ def test_an_invalid_answer_is_never_streamed():
     assert [event.text for event in events if isinstance(event, Text)] == ['{"ids": [3]}']
 
 
-def test_repeats_are_dropped_and_end_the_turn():
-    north, nor = ("water", {"bed": "north"}), ("water", {"bed": "nor"})
-    events = list(scripted_model(written(north, nor, *[north] * 20)).stream("Go.", tools=[water]))
-    reply = events[-1].reply
-    assert ([call.arguments["bed"] for call in reply.calls], reply.finish) == (["north", "nor"], "calls")
-    assert sum(isinstance(event, CallStart) for event in events) == 2
-    assert reply.usage.completion_tokens < 350
+@pytest.mark.parametrize("beds", [["up", "left", "up", "left", "down"], ["north", "nor", *["north"] * 20]])
+def test_a_call_is_delivered_repeated_or_not(beds):
+    reply = scripted_model(written(*(("water", {"bed": bed}) for bed in beds))).chat("Go.", tools=[water])
+    assert ([call.arguments["bed"] for call in reply.calls], reply.finish, reply.withheld) == (beds, "calls", ())
+
+
+@pytest.mark.parametrize("options", [{}, {"max_tokens": 1500}])
+def test_a_runaway_says_so_and_its_repeats_are_withheld(options):
+    cycle = [("water", {"bed": "north"}), ("water", {"bed": "south"})]
+    reply = scripted_model(written(*cycle * 50), context=8000).chat("Go.", tools=[water], **options)
+    assert (reply.calls, reply.finish) == (tuple(Call(*call) for call in cycle), "repeats")
+    assert len(reply.withheld) > 10 and "over and over" in reply.withheld[0].reason and "over and over" in reply.cut_off
+
+
+@pytest.mark.parametrize(("count", "finish"), [(64, "calls"), (70, "length")])
+def test_the_limit_on_calls_is_named(count, finish):
+    script = written(*(("water", {"bed": str(n)}) for n in range(count)))
+    reply = scripted_model(script, context=8000).chat("Go.", tools=[water])
+    assert (len(reply.calls), reply.finish) == (64, finish)
+    assert reply.cut_off == (None if count == 64 else "The model went past the limit on calls in a turn: 64.")
+
+
+@pytest.mark.parametrize(("size", "rules"), [(400, {}), (2500, {"minItems": 2500})])
+def test_data_that_repeats_itself_is_no_runaway(size, rules):
+    schema = {"properties": {"row": {"type": "array", "items": {"type": "integer"}} | rules}, "required": ["row"]}
+    row = {"row": [0] * size}
+    model = scripted_model(written(("fill", row)), json.dumps(row), context=12_000)
+    assert model.chat("Go.", [{"name": "fill", "parameters": schema}]).calls[0].arguments == row
+    assert model.extract("Go.", schema) == row
+
+
+def test_a_value_that_never_ends_is_cut_off_with_its_cause():
+    reply = scripted_model(written(("water", {"bed": "ab" * 3000})), context=12_000).chat("Go.", [water])
+    assert (reply.calls, reply.finish) == ((), "length") and "repeating itself" in reply.cut_off
 
 
 def test_wherever_a_reply_is_cut_off_it_says_so_and_has_only_whole_calls():

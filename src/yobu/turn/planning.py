@@ -2,16 +2,17 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from yobu.errors import ContextOverflowError, RequestError
 from yobu.format import Format
-from yobu.generator import Job, TokenGenerator
+from yobu.generator import Job, Piece, TokenGenerator
 from yobu.grammar.turn import Grammar
-from yobu.messages import Call, Withheld
+from yobu.messages import Call, Message, Withheld
 from yobu.prompt.prompter import Prompt
-from yobu.request import JsonForm, Request
+from yobu.request import JsonForm, Request, Sampling
 from yobu.turn import repair
-from yobu.turn.course import Course
+from yobu.turn.course import DECISIVE, Course, data_in
 from yobu.turn.fitting import fitted
 from yobu.turn.mentions import Mentions
 from yobu.turn.reader import Reader
@@ -65,6 +66,15 @@ class Planner:
 
     def after_reasoning(self, last: Plan, written: str, room: int) -> Plan:
         return self.plan(last.request, last.mentions, room, self.format.close_reasoning(last.prompt, written))
+
+    def unasked(self, last: Plan, pieces: Sequence[Piece]) -> Plan:
+        """The same calls once more, but after an empty request: a measure of what the model would write anyway."""
+        request = last.request
+        system = takewhile(lambda message: message.role == "system", request.messages)
+        empty = replace(request, messages=(*system, Message("user")), choice="required", reasoning=False)
+        course = Course(self.format.vocabulary, data_in(pieces), DECISIVE)
+        plan = self.plan(replace(empty, sampling=Sampling()), last.mentions, None, course=course)
+        return replace(plan, job=replace(plan.job, aside=True))
 
     def plan(
         self,

@@ -83,4 +83,6 @@ def _ban(failure: Invalid, earlier: Sequence[Ban]) -> Ban | None:
     place = _place(failure, pieces)
     choices = [(token.logprob or 0.0, at) for at in place if (token := pieces[at].token) and token.source != "forced"]
     bans = (Ban(spelling(pieces[:at]), spelling(pieces[at : place.stop])) for _, at in sorted(choices))
-    return next((ban for ban in bans if ban not in earlier), None)
+    # A token that took a banned one's place is unsure for that reason alone, so other places come first.
+    used = {ban.before for ban in earlier}
+    return min((ban for ban in bans if ban not in earlier), key=lambda ban: ban.before in used, default=None)

@@ -20,6 +20,8 @@ def terms(text: str) -> tuple[str, ...]:
     """Japanese, Chinese and Korean go by pairs of characters; other words by their first letters, as a crude stem."""
     found: list[str] = []
     for unspaced, word in _WORD.findall(unaccented(text)):
-        pairs = (unspaced[at : at + 2] for at in range(max(1, len(unspaced) - 1)))
-        found += pairs if unspaced else [word.casefold().removesuffix("s")[:_STEM]]
+        if unspaced:
+            found += (unspaced[at : at + 2] for at in range(max(1, len(unspaced) - 1)))
+        elif stem := word.casefold().removesuffix("s")[:_STEM]:
+            found.append(stem)
     return tuple(found)
