@@ -80,6 +80,10 @@ class TokenGenerator(Protocol):
         """Whether a guide can lean on it, and every token comes with its probability."""
 
     @property
+    def has_doubts(self) -> bool:
+        """Whether those probabilities come from real weights, so that a call can be judged by them."""
+
+    @property
     def takes_lark(self) -> bool:
         """If not, nothing counts as enforced until it is validated."""
 

@@ -4,6 +4,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, Literal, Self, TypeAlias
 
 from yobu import limits
@@ -149,6 +150,12 @@ class Request:
         if not self.messages or self.messages[-1].role != "tool":
             return ()
         return next((message.calls for message in reversed(self.messages) if message.role != "tool"), ())
+
+    @property
+    def calls_for_question(self) -> tuple[Call, ...]:
+        """Those made since the user last spoke."""
+        since = takewhile(lambda message: message.role != "user", reversed(self.messages))
+        return tuple(call for message in since for call in message.calls)
 
     @property
     def callable_tools(self) -> tuple[ToolSpec, ...]:

@@ -122,6 +122,7 @@ class ScriptedScheduler(Scheduler):
     """Hands the engine the next reply with each job, and keeps the latest prompts for tests to look at."""
 
     engine: ScriptedEngine
+    has_doubts = False
 
     def __init__(self, engine: ScriptedEngine, vocabulary: Vocabulary, replies: Sequence[Script], **options: Any):
         super().__init__(engine, vocabulary, **options)

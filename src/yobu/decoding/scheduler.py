@@ -27,7 +27,7 @@ _IDLE_SECONDS = 2  # before toolsets are saved
 
 
 class Scheduler:
-    has_logits = takes_lark = True
+    has_logits = has_doubts = takes_lark = True
 
     def __init__(self, engine: Engine, vocabulary: Vocabulary, *, disk_cache: bool = True, max_queue: int = 256):
         self.engine, self._vocabulary, self._max_queue = engine, vocabulary, max_queue

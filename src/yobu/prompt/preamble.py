@@ -1,7 +1,6 @@
 """Every word that yobu itself writes into a prompt, for templates that do not show tools or results themselves."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 
 from yobu.messages import Call, Message
@@ -85,27 +84,20 @@ def with_schema(messages: Sequence[Message], schema: Schema) -> Sequence[Message
 
 
 def with_cues(request: Request) -> Iterator[Message]:
-    """SmolLM2's own prompt forbids plain text, so each plain answer needs a cue. Past ones keep theirs, as cached."""
+    """SmolLM2's own prompt forbids plain text, so an answer from results needs a cue. Past ones keep it, as cached."""
     question, after_result = "", False
     for message in request.messages:
-        if message.role == "assistant" and not message.calls:
-            yield _cue(question, after_result)
+        if after_result and message.role == "assistant" and not message.calls:
+            yield _cue(question)
         yield message
         question = message.content if message.role == "user" else question
         after_result = message.role == "tool"
-    if request.choice == "none" and not isinstance(request.form, JsonForm):
-        yield _cue(question, after_result)
+    if after_result and request.choice == "none" and not isinstance(request.form, JsonForm):
+        yield _cue(question)
 
 
-def question_for(key: str) -> str:
-    """A regular expression for a reply that asks the user for an argument. No cue gets SmolLM2 to ask by itself."""
-    words = " ".join(re.findall(r"[^\W_]+", key))
-    return rf"Which {words} [^\n?.]{{1,80}}\?"
-
-
-def _cue(question: str, after_result: bool) -> Message:
-    if not after_result:
-        return Message("user", "(Just talk to me in plain words, without functions.)")
+def _cue(question: str) -> Message:
+    """It says nothing of how to answer, since the model would repeat that to the user."""
     if 0 < len(question) <= _SHORT_QUESTION:  # repeating it keeps the answer in the user's language
-        return Message("user", f"With this information, reply in plain words to: {question}")
-    return Message("user", "Now answer my question in plain words, using this.")
+        return Message("user", f"With this information, reply to: {question}")
+    return Message("user", "With this information, reply to my question.")

@@ -1,4 +1,4 @@
-"""What belongs to a model rather than to its family's syntax: how it is prompted, and how far it is trusted."""
+"""What belongs to a model rather than to its family's syntax: how it is prompted, and what help it needs."""
 
 from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
@@ -27,12 +27,11 @@ class Profile:
     name: str = "default"
     style: PromptStyle = "generic"  # how tools are shown if the template does not show them
     cues: bool = False  # it answers in words only when told to
-    repeats_when_done: bool = False  # shown a result, it makes the same call again rather than answer
-    eagerness: float = 0.0  # added to the logit of opening a call
+    keeps_calling: bool = False  # shown results, it makes another call rather than answer
     grounding: Grounding | None = None
 
 
-_SMOLLM2 = Profile("SmolLM2", "smollm2", cues=True, repeats_when_done=True, eagerness=50)
+_SMOLLM2 = Profile("SmolLM2", "smollm2", cues=True, keeps_calling=True)
 # The smaller sizes share the template but had no training on tools.
 _UNTRAINED = replace(_SMOLLM2, style="generic")
 _GROUNDING = Grounding(tool=2.5, later_tool=2.0, choice=3.0, asked=2.2, unasked=3.0, calls=4.0)

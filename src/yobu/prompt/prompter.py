@@ -52,6 +52,8 @@ class Prompter:
         self._heads: Cache[_Head] = Cache(8 << 20, bytes_per_character=32)
 
     def chat(self, request: Request, with_boundaries: bool = False) -> Prompt:
+        if self._renderer.profile.cues and request.choice == "none" and not request.just_answered:
+            request = replace(request, tools=(), allowed=None)  # under its prompt for tools, it would only refuse
         family, reasoning, key = self._renderer.family, self._renderer.reasoning, tools_text(request.tools)
         conversation = self._conversation(request, key)
         text = self._render(conversation)

@@ -28,7 +28,7 @@ STREAMS_PER_REPLICA = 512  # the replica queues these itself
 class Remote:
     """A `TokenGenerator` over the replicas of one upstream."""
 
-    has_logits = needs_boundaries = False
+    has_logits = has_doubts = needs_boundaries = False
 
     def __init__(
         self,

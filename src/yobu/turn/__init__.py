@@ -20,7 +20,7 @@ async def take_turn(request: Request, format: Format, generator: TokenGenerator)
     """The way of every request. Most take one step; each outcome but Finished leads to another."""
     planner = Planner(format, generator)
     first = plan = await bridge.offload(planner.first, request)
-    ledger, policy = Ledger(first), Policy(planner, first)
+    ledger, policy = Ledger(first), Policy(planner)
     failures: list[InvalidCall | InvalidAnswer] = []
     while True:
         with closing(Step(plan, generator, policy, ledger.calls)) as step:
@@ -38,8 +38,8 @@ async def take_turn(request: Request, format: Format, generator: TokenGenerator)
                 case InvalidCall() | InvalidAnswer():
                     failures.append(outcome)
                     plan = await bridge.offload(planner.repair, first, failures, ledger.calls, ledger.room)
-                case NoCall(withheld):
-                    plan = await bridge.offload(planner.in_words, first, withheld, ledger.room)
+                case NoCall(question):
+                    plan = await bridge.offload(planner.in_words, first, question, ledger.room)
                 case ReasoningSpent(written):
                     plan = await bridge.offload(planner.after_reasoning, plan, written, ledger.room)
         except ContextOverflowError:  # the turn's own steps have used up its tokens

@@ -3,15 +3,18 @@
 import calendar
 import json
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal
 
-from yobu.request import Request
+from yobu.messages import Call, leaves
+from yobu.request import Request, ToolSpec
 from yobu.turn.relevance import ToolIndex, tool_text
-from yobu.turn.terms import terms
+from yobu.turn.terms import terms, unaccented
 
 _LONGEST = 4000  # characters of a message that are looked at; the drafts that copy see all of it
 _LATEST = 8  # messages
@@ -61,6 +64,36 @@ class Mentions:
     def said(self) -> set[str]:
         """The terms of the latest messages, whoever wrote them."""
         return set(terms(" ".join(message.content[-_LONGEST:] for message in self._request.messages[-_LATEST:])))
+
+    def gives(self, value: Any) -> bool:
+        """Whether the conversation has a string or number: as it is, or at least half of its words and figures."""
+        text, parts = self._everything
+        if isinstance(value, bool) or not (spelled := unaccented(str(value)).casefold().strip()):
+            return False
+        if isinstance(value, str) and len(spelled) > 1 and spelled in text:
+            return True
+        own = _parts(spelled)
+        return bool(own) and len(own & parts) * 2 >= len(own)
+
+    def names(self, tool_name: str) -> bool:
+        """Whether the user has lately used a word of a tool's name."""
+        return not self._from_user.isdisjoint(terms(tool_name))
+
+    def asks_further_for(self, call: Call) -> bool:
+        """Whether the question has a word for this tool, or a value for this call, that its calls so far left over."""
+        request = self._request
+        if not self.can_share_words(request.tool(call.name)):
+            return True
+        left = Counter(terms(self.question))
+        for done in request.calls_for_question:
+            left -= Counter({*terms(done.name), *terms(str(list(leaves(done.arguments))))})
+        used = _parts(str([list(leaves(done.arguments)) for done in request.calls_for_question]))
+        fresh = (_parts(str(list(leaves(call.arguments)))) - used) & _parts(self.question)
+        return bool(fresh) or not left.keys().isdisjoint(terms(call.name))
+
+    def can_share_words(self, tool: ToolSpec) -> bool:
+        """Not if the question is in another script than the tool. Then it says nothing that they share none."""
+        return next(iter(_scripts(self.question)), None) in _scripts(tool_text(tool))
 
     def relevance(self, called: Collection[str] = ()) -> dict[str, float]:
         """Each tool's score for the question, without the words that the tools already `called` account for."""
@@ -131,5 +164,31 @@ class Mentions:
         return lists[:_MOST]
 
     @cached_property
+    def _everything(self) -> tuple[str, set[str]]:
+        """The whole conversation with its calls and results, and the words and figures in it."""
+        messages = self._request.messages
+        texts = [message.content for message in messages] + [str(c.arguments) for m in messages for c in m.calls]
+        text = unaccented("\n".join(texts)).casefold()
+        return text, _parts(text)
+
+    @cached_property
+    def _from_user(self) -> set[str]:
+        """The last two questions, since the last may only answer what was asked about the one before."""
+        questions = [message.content for message in self._request.messages if message.role == "user"]
+        return set(terms(" ".join(question[-_LONGEST:] for question in questions[-2:])))
+
+    @cached_property
     def _index(self) -> ToolIndex:
         return ToolIndex(self._request.callable_tools)
+
+
+def _parts(text: str) -> set[str]:
+    """Words, and numbers by their significant digits, so that 0.05 matches 5% and 1200 matches 1,200."""
+    numbers = re.findall(r"\d+(?:,\d{3})*(?:\.\d+)?", text)
+    return {*terms(text), *(re.sub(r"\D", "", number).strip("0") or "0" for number in numbers)}
+
+
+def _scripts(text: str) -> list[str]:
+    """The scripts of a text's letters, the most used first."""
+    counts = Counter(unicodedata.name(letter, "?").split()[0] for letter in text if letter.isalpha())
+    return [script for script, _ in counts.most_common()]

@@ -14,9 +14,9 @@ _RUNAWAY = 8  # repeats in a row, at the least
 class Outbox:
     """A repeat waits until the model does something else or stops. Only then is it told from a runaway."""
 
-    def __init__(self, delivered: Sequence[Call], unenforced: Collection[str]) -> None:
-        """`delivered` are the calls of earlier steps. Those of the tools in `unenforced` may turn out invalid."""
-        self._unenforced = unenforced
+    def __init__(self, delivered: Sequence[Call], held_tools: Collection[str]) -> None:
+        """`delivered` are the calls of earlier steps."""
+        self._held_tools = held_tools
         self._calls = list(delivered)  # all that stand, sent or waiting
         self._rewritable = list(delivered)
         self._repeats: list[Call] = []  # the last of `_calls`, which wait
@@ -29,10 +29,15 @@ class Outbox:
     def count(self) -> int:
         return len(self._calls)
 
+    @property
+    def open_name(self) -> str | None:
+        """The tool of the call that is being written, if nothing of that call has gone out."""
+        return next((event.name for event in self._open if isinstance(event, CallStart)), None)
+
     def add(self, event: CallStart | ArgumentDelta) -> list[Event]:
         if isinstance(event, CallStart):
             self._open = []
-            self._doubtful = event.name in self._unenforced or bool(self._rewritable or self._repeats)
+            self._doubtful = event.name in self._held_tools or bool(self._rewritable or self._repeats)
             self._lookalikes = [JSON.write(call.arguments) for call in self._calls if call.name == event.name]
         else:
             matching = (rest for rest in self._lookalikes if rest.startswith(event.text))
@@ -49,7 +54,9 @@ class Outbox:
             self._rewritable.remove(call)
         return rewritten
 
-    def deliver(self, call: Call) -> list[Event]:
+    def deliver(self, call: Call, as_written: bool = True) -> list[Event]:
+        if not as_written:
+            self._open[1:] = [ArgumentDelta(self.count, JSON.write(call.arguments))]
         repeats = call in self._calls
         self._waiting += [*self._open, CallEnd(self.count, call)]
         self._calls.append(call)

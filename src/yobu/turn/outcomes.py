@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 from yobu.events import Finish
 from yobu.generator import Piece
-from yobu.messages import Call, Withheld
+from yobu.messages import Call
 from yobu.request import Request
 from yobu.schema.validation import Problem
 
@@ -37,7 +37,7 @@ class InvalidAnswer:
 class NoCall:
     """The user has had neither a call nor words."""
 
-    withheld: Withheld | None  # None: the model itself declined
+    question: str | None = None  # None: the model finds the words
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """Everything that is decided before a step's first token."""
 
+import json
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
@@ -8,9 +9,9 @@ from yobu.errors import ContextOverflowError, RequestError
 from yobu.format import Format
 from yobu.generator import Job, Piece, TokenGenerator
 from yobu.grammar.turn import Grammar
-from yobu.messages import Call, Message, Withheld
+from yobu.messages import Call, Message
 from yobu.prompt.prompter import Prompt
-from yobu.request import JsonForm, Request, Sampling
+from yobu.request import GrammarForm, JsonForm, Request, Sampling
 from yobu.turn import repair
 from yobu.turn.course import DECISIVE, Course, data_in
 from yobu.turn.fitting import fitted
@@ -27,12 +28,19 @@ class Plan:
     mentions: Mentions
     reader: Reader
     job: Job
+    on_trial: bool  # the logits are to say whether each call stands
+    may_be_done: bool  # results are in, and the model is one that calls on regardless
     dropped_messages: int = 0
 
     @property
     def open_ended(self) -> bool:
         """Whether the caller left it to the model how long to write."""
         return self.request.sampling.max_tokens is None
+
+    @property
+    def held_tools(self) -> Collection[str]:
+        """A call of these may yet be withheld or repaired, so nothing of it goes out before it is whole."""
+        return {tool.name for tool in self.request.tools} if self.on_trial or self.may_be_done else self.unenforced
 
     @property
     def reasoning_budget(self) -> int | None:
@@ -61,8 +69,12 @@ class Planner:
         course = repair.way_back(tries, self.format.vocabulary) if self.generator.has_logits else None
         return self.plan(repair.told(first.request, tries, delivered), first.mentions, room, course=course)
 
-    def in_words(self, first: Plan, withheld: Withheld | None, room: int) -> Plan:
-        return self.plan(replace(first.request, choice="none"), first.mentions, room)
+    def in_words(self, first: Plan, question: str | None, room: int) -> Plan:
+        """yobu's own question is a grammar with no choice in it: it costs no pass, and is counted like any text."""
+        request = replace(first.request, choice="none")
+        if question:
+            request = replace(request, form=GrammarForm(f"start: {json.dumps(question)}"), reasoning=False)
+        return self.plan(request, first.mentions, room)
 
     def after_reasoning(self, last: Plan, written: str, room: int) -> Plan:
         return self.plan(last.request, last.mentions, room, self.format.close_reasoning(last.prompt, written))
@@ -95,7 +107,11 @@ class Planner:
         grammar, reader = format.grammar(spec), Reader(spec, format, mentions, course)
         sampling = replace(request.sampling, max_tokens=room)
         job = Job(prompt.tokens, sampling, grammar.lark, request.scope, prompt.shared, prompt.boundaries, reader, spec)
-        return Plan(request, prompt, grammar, self._unenforced(request, grammar), mentions, reader, job)
+        may_withhold = request.withhold and request.choice == "auto"
+        on_trial = may_withhold and request.form is None and request.raw_prompt is None and self.generator.has_doubts
+        may_be_done = may_withhold and bool(request.just_answered) and format.profile.keeps_calling
+        unenforced = self._unenforced(request, grammar)
+        return Plan(request, prompt, grammar, unenforced, mentions, reader, job, on_trial, may_be_done)
 
     def _unenforced(self, request: Request, grammar: Grammar) -> Collection[str]:
         if self.generator.takes_lark:

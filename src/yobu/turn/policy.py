@@ -1,27 +1,125 @@
-"""Whether a call that the model wrote goes out."""
+"""Call, ask or answer: what becomes of a call that the model wrote, in every family and language."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
+from yobu import bridge
 from yobu.generator import Piece
-from yobu.messages import Call, Withheld
+from yobu.messages import Call, Withheld, leaves
+from yobu.schema.places import Place
+from yobu.schema.validation import problems
+from yobu.turn import questions
+from yobu.turn.evidence import Evidence
 from yobu.turn.planning import Plan, Planner
+from yobu.turn.trial import Calibration, Trial, Unspoken
+
+# How sure of its tool the model must be for the request to count as meant for it, where no shared word says so.
+_SURE_DESPITE_WORDS, _SURE_ACROSS_SCRIPTS = 0.9, 0.5
+
+
+@dataclass(frozen=True)
+class Decision:
+    call: Call | None  # what goes out
+    withheld: Withheld | None = None  # what does not: the whole call, or only its invented arguments
+    question: str | None = None  # for the user. With neither this nor a call, the model answers in its own words
 
 
 class Policy:
-    def __init__(self, planner: Planner, first: Plan) -> None:
-        self._planner, self._first = planner, first
+    calibration = Calibration()
 
-    async def decide(self, plan: Plan, call: Call, pieces: Sequence[Piece]) -> Call:
-        own = [p for p in pieces if p.spot.call == pieces[-1].spot.call and p.spot.within and p.token]
-        logprobs = [p.token.logprob for p in own if p.token and p.token.logprob is not None]
-        call = replace(call, confidence=math.exp(sum(logprobs)) if logprobs else None)
-        request = plan.request
-        judged = request.withhold and request.choice == "auto"
-        if judged and self._planner.format.profile.repeats_when_done and call in request.just_answered:
-            return Withheld.of(call, "It repeats the call that has just been answered.")
-        return call
+    def __init__(self, planner: Planner) -> None:
+        self._planner = planner
 
-    def decide_unfinished(self, plan: Plan, pieces: Sequence[Piece]) -> Withheld | None:
-        return None
+    async def decide(self, plan: Plan, call: Call, pieces: Sequence[Piece]) -> Decision:
+        """`pieces` are the step's, up to the end of this call."""
+        evidence = Evidence.of(pieces, pieces[-1].spot.call)
+        if evidence:
+            confidences = {key: evidence.argument_confidence(key) for key in call.arguments}
+            call = replace(call, confidence=evidence.confidence, confidences=confidences)
+        if plan.may_be_done and (reason := _overdone(plan, call)):
+            return Decision(None, Withheld.of(call, reason))
+        if not plan.on_trial or evidence is None:
+            return Decision(call)
+        trial = await self.weigh(plan, call, pieces, evidence)
+        return await bridge.offload(self._verdict, plan, call, trial)
+
+    def decide_unfinished(self, plan: Plan, name: str, pieces: Sequence[Piece]) -> Withheld | None:
+        """For a first call that ran out of tokens. If nobody asked for it, they are better spent on words."""
+        evidence = Evidence.of(pieces, 0)
+        if not plan.on_trial or evidence is None or _is_meant_for(name, plan, evidence):
+            return None
+        return Withheld(name, {}, reason="It was left unfinished, and the request does not seem to ask for it.")
+
+    async def weigh(self, plan: Plan, call: Call, pieces: Sequence[Piece], evidence: Evidence) -> Trial:
+        tool, mentions = plan.request.tool(call.name), plan.mentions
+        place = Place.root(tool.parameters)
+        keys = await bridge.offload(_unspoken, call, place, plan)
+        unasked = await self._unasked(plan, pieces) if keys else None
+        unspoken = {key: Unspoken(key in place.required, unasked.content_doubt(key)) for key in keys if unasked}
+        relevance = (await bridge.offload(mentions.relevance))[tool.name]
+        return Trial(evidence, unspoken, math.exp(-relevance) if mentions.can_share_words(tool) else 0.0)
+
+    def _verdict(self, plan: Plan, call: Call, trial: Trial) -> Decision:
+        tool, invented = plan.request.tool(call.name), trial.invented(self.calibration)
+        trimmed = _only(call, [key for key in call.arguments if key not in invented])
+        # After results, the model's own words can say what has been done and what is left.
+        asks = not plan.request.just_answered and _is_meant_for(call.name, plan, trial.evidence)
+        if invented and problems(tool.parameters, trimmed.arguments):
+            missing = [key for key in invented if trial.unspoken[key].required] or invented
+            withheld = Withheld.of(call, f"Nobody gave {_listed(missing)}.", tuple(missing))
+            return Decision(None, withheld, questions.for_missing(plan.request, tool, missing) if asks else None)
+        if trial.is_needless(self.calibration):
+            withheld = Withheld.of(call, "The model was unsure that the request asks for it.")
+            return Decision(None, withheld, questions.for_unclear(plan.request) if asks else None)
+        if not invented:
+            return Decision(call)
+        reason = f"Nobody gave {_listed(invented)}, so the call went out with its other arguments only."
+        trimmed = replace(trimmed, confidence=trial.evidence.without(invented).confidence)
+        return Decision(trimmed, Withheld.of(_only(call, invented), reason, tuple(invented)))
+
+    async def _unasked(self, plan: Plan, pieces: Sequence[Piece]) -> Evidence | None:
+        replay = await bridge.offload(self._planner.unasked, plan, pieces)
+        number, replayed = pieces[-1].spot.call, list[Piece]()
+        generation = self._planner.generator.start(replay.job)
+        try:
+            while not replayed or replayed[-1].spot.call <= number:
+                chunk = await generation.next()
+                replayed += chunk.pieces
+                if chunk.finish:
+                    break
+        finally:
+            generation.cancel()
+        return Evidence.of(replayed, number)
+
+
+def _overdone(plan: Plan, call: Call) -> str | None:
+    if call in plan.request.just_answered:
+        return "It repeats the call that has just been answered."
+    return None if plan.mentions.asks_further_for(call) else "The calls before it have done what was asked."
+
+
+def _unspoken(call: Call, place: Place, plan: Plan) -> list[str]:
+    """The arguments with a value that the conversation does not have. A null and a default claim nothing."""
+    claims = {key: value for key, value in call.arguments.items() if value not in place.member(key).stated("default")}
+    return [
+        key
+        for key, value in claims.items()
+        if not all(leaf is None or isinstance(leaf, Call) or plan.mentions.gives(leaf) for leaf in leaves(value))
+    ]
+
+
+def _is_meant_for(name: str, plan: Plan, evidence: Evidence) -> bool:
+    if plan.mentions.names(name):
+        return True
+    could_have_named = plan.mentions.can_share_words(plan.request.tool(name))
+    return math.exp(-evidence.choosing) > (_SURE_DESPITE_WORDS if could_have_named else _SURE_ACROSS_SCRIPTS)
+
+
+def _only(call: Call, keys: Sequence[str]) -> Call:
+    confidences = {key: call.confidences[key] for key in keys}
+    return replace(call, arguments={key: call.arguments[key] for key in keys}, confidences=confidences)
+
+
+def _listed(keys: Sequence[str]) -> str:
+    return ", ".join(map(repr, keys))

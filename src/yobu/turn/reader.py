@@ -20,13 +20,11 @@ _LOOP_CHECKS = 128  # tokens apart
 
 class Reader(Guide):
     def __init__(self, spec: ReplySpec, format: Format, mentions: Mentions, course: Course | None = None) -> None:
-        request, profile = spec.request, format.profile
-        self._spec, self._format, self._course = spec, format, course
+        profile = format.profile
+        self._spec, self._course = spec, course
         self._parser = Parser.of(spec)
         self._guesser = Guesser(spec, mentions, profile)
         self._grounder = profile.grounding and Grounder(spec, mentions, profile.grounding, format.vocabulary)
-        may_choose = request.choice == "auto" and request.callable_tools and request.form is None
-        self._eagerness = profile.eagerness if may_choose and request.withhold and not spec.opening.reasoning else 0
         self._written = ""  # since any reasoning
         self._chosen: list[str] = []  # the pieces that the grammar did not force
 
@@ -52,14 +50,11 @@ class Reader(Guide):
         return self._guesser.guess(position, self._written)
 
     def lean(self) -> Iterator[Leaning]:
-        position, family, written = self._parser.position, self._spec.family, self._written
-        opening = family.open + family.head
-        if self._eagerness and len(written) <= len(family.open) and opening.startswith(written):
-            yield self._format.vocabulary.encode(opening.removeprefix(written))[:1], self._eagerness
+        position = self._parser.position
         if self._course and self._in_data(position.part):
             yield from self._course.leanings()
         if self._grounder and position.part == "calls":
-            yield from self._grounder.leanings(position, written)
+            yield from self._grounder.leanings(position, self._written)
 
     def _is_looping(self) -> bool:
         if len(self._chosen) % _LOOP_CHECKS:

@@ -8,7 +8,7 @@ from yobu import bridge, limits
 from yobu.errors import GenerationError
 from yobu.events import ArgumentDelta, CallEnd, CallStart, Event, Reasoning, Text, Token, Tokens, Usage
 from yobu.generator import Chunk, End, Piece, TokenGenerator
-from yobu.messages import Call, Withheld
+from yobu.messages import Call
 from yobu.request import JsonForm, Schema
 from yobu.schema.validation import Problem, in_words, problems
 from yobu.syntax.parser import Garbled
@@ -28,7 +28,7 @@ class Step:
 
     def __init__(self, plan: Plan, generator: TokenGenerator, policy: Policy, delivered: Sequence[Call]) -> None:
         self._plan, self._request, self._policy = plan, plan.request, policy
-        self._outbox = Outbox(delivered, plan.unenforced)
+        self._outbox = Outbox(delivered, plan.held_tools)
         self._stops = StopFinder(plan.request.sampling.stop)
         self._pieces: list[Piece] = []
         self._text: list[str] = []
@@ -103,15 +103,16 @@ class Step:
         """A whole call is withheld, found invalid, or delivered."""
         if self._outbox.skip_rewrite(call):
             return None
-        decided = await self._policy.decide(self._plan, call, self._pieces)
-        if isinstance(decided, Withheld):
-            self._events.append(decided)
-            return None if self._outbox.count else NoCall(decided)
         # A call with calls inside is validated by the tool loop, once their results have taken their place.
         schema = self._request.tool(call.name).parameters
-        if not call.has_inner_calls and (found := await _problems(schema, call.arguments)):
+        found = [] if call.has_inner_calls else await _problems(schema, call.arguments)
+        decision = await self._policy.decide(self._plan, call, self._pieces)
+        if decision.call and found:
             return InvalidCall(call, self._outbox.count, found, self._pieces)
-        self._events += self._outbox.deliver(decided)
+        self._events += [decision.withheld] if decision.withheld else []
+        if decision.call is None:
+            return None if self._outbox.count else NoCall(decision.question)
+        self._events += self._outbox.deliver(decision.call, as_written=decision.withheld is None)
         return None
 
     def _overrun(self, piece: Piece) -> StepOutcome | None:
@@ -127,18 +128,27 @@ class Step:
         self._say(self._stops.flush())
         text, form = "".join(self._text), self._request.form
         if finish == "length":
-            doubted = None if self._outbox.count else self._policy.decide_unfinished(self._plan, self._pieces)
-            self._events += [doubted] if doubted else []
-            return NoCall(doubted) if doubted else out_of_tokens(self._request)
+            return self._cut_short()
         if self._outbox.count:
             return Finished("stop")
         if not text.strip() and self._request.callable_tools:
-            return NoCall(None)
+            return NoCall()
         if isinstance(form, JsonForm) and (found := await _answer_problems(form.schema, text)):
             if not self._holds_text:  # a second try would follow the first in the stream
                 raise GenerationError(f"The answer that the model wrote is not valid. {in_words(found)}")
             return InvalidAnswer(text, found, self._pieces)
         return Finished("stop")
+
+    def _cut_short(self) -> StepOutcome:
+        begun = self._outbox.open_name
+        if (
+            self._outbox.count
+            or not begun
+            or not (withheld := self._policy.decide_unfinished(self._plan, begun, self._pieces))
+        ):
+            return out_of_tokens(self._request)
+        self._events.append(withheld)
+        return NoCall()
 
     def _release(self, outcome: StepOutcome) -> StepOutcome:
         """Account for all that is still held."""
