@@ -8,7 +8,6 @@ from contextvars import ContextVar
 from yobu import limits
 
 COMPILING = "milliseconds to compile schemas"
-RENDERING = "milliseconds to render a template"
 
 _running: ContextVar[tuple[str, float, float] | None] = ContextVar("running", default=None)
 

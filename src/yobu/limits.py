@@ -19,6 +19,7 @@ LIMITS = {
     "characters in a template": 200_000,
     "characters that a template makes": 32_000_000,
     "milliseconds to render a template": 1_500,
+    "megabytes to render a template": 256,
     "tool namespace characters": 256,
     "request body bytes": 16 * 2**20,
     "request body commas and brackets": 500_000,

@@ -1,3 +1,7 @@
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from formats.support import Turn, format_of, tool
 
@@ -5,10 +9,12 @@ from yobu import limits
 from yobu.errors import GenerationError, LimitError
 from yobu.format import Format
 from yobu.messages import Call, Message
+from yobu.prompt.template import Template
 from yobu.request import Request
 from yobu.testing import byte_vocabulary
 
 HERMES = format_of("hermes")
+GREETING = Request((Message("user", "Hi"),))
 
 
 def nested(levels, key="items"):
@@ -110,10 +116,53 @@ DOUBLING = "{% set ns = namespace(s=START) %}{% for _ in range(60) %}{% set ns.s
         "{{ '%1000000000d' % 1 }}",
         "{{ '{:1000000000}'.format(1) }}",
         "{{ [1] | tojson(indent=10 ** 9) }}",
+        "{% macro f(s) %}{{ f(s ~ 'x') }}{% endmacro %}{{ f('x' * 30000000) }}",
+        "{% macro f(s) %}{{ f(s[1:]) }}{% endmacro %}{{ f('x' * 30000000) }}",
+        "{% set a = [] %}{% set b = [a] * 99999 %}{{ a.append('x' * 99999) }}{{ b }}",
+        "{{ ('x' * 99999).translate({120: 'y' * 99999}) }}",
+        "{{ ([[1] * 99] * 99999) | sum(start=[]) | length }}",
+        "{% set ns = namespace(a=0, b=0) %}{% for _ in range(60) %}"
+        "{% set ns.a = [ns.a, ns.a] %}{% set ns.b = [ns.b, ns.b] %}{% endfor %}{{ ns.a == ns.b }}",
     ],
 )
 def test_a_runaway_template_is_stopped(template, monkeypatch):
     monkeypatch.setitem(limits.LIMITS, "milliseconds to render a template", 100)
     monkeypatch.setitem(limits.LIMITS, "characters that a template makes", 100_000)
-    with pytest.raises(LimitError, match="template"):
-        Format(byte_vocabulary(), template).prompt(Request((Message("user", "Hi"),)))
+    with pytest.raises(LimitError, match=r"limit on \w+ (to render a template|that a template makes)"):
+        Format(byte_vocabulary(), template).prompt(GREETING)
+
+
+def test_a_template_is_held_to_its_memory_and_the_next_one_renders():
+    with pytest.raises(LimitError, match="megabytes to render a template: 256"):
+        Format(byte_vocabulary(), "{% macro f(s) %}{{ f(s ~ 'x') }}{% endmacro %}{{ f('x' * 9000000) }}")
+    assert "Hi" in HERMES.prompt(GREETING).text
+
+
+def test_a_template_may_build_its_text_piece_by_piece():
+    template = DOUBLING.replace("START", "''").replace("range(60)", "messages").replace("STEP", "ns.s + _.content")
+    messages = [{"content": "x" * 1000}] * 1000
+    assert Template(template).render({"messages": messages}) == "x" * 1_000_000
+
+
+def test_each_thread_gets_its_own_rendering():
+    template = Template("{{ text }}")
+    texts = [f"{n}\r\n雨\ud83d" * n for n in range(200)]
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(lambda text: template.render({"text": text}), texts)) == texts
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs fork")
+def test_templates_render_after_a_fork_and_after_their_process_was_killed():
+    code = """
+import os, psutil
+from yobu.prompt.template import Template
+template = Template("{{ n }}")
+child = os.fork()
+assert all(template.render({"n": (child, n)}) == str((child, n)) for n in range(200))
+(sandbox,) = [each for each in psutil.Process().children() if each.pid != child]
+sandbox.kill()
+sandbox.wait()
+assert template.render({"n": 1}) == "1"
+assert not child or os.waitpid(child, 0)[1] == 0
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -28,11 +28,16 @@ def servers(**named):
     return {"mcpServers": named}
 
 
+def children(process):
+    """Apart from the one that renders templates."""
+    return {child for child in process.children() if not "".join(child.cmdline()).endswith("sandbox.py")}
+
+
 @pytest.fixture(autouse=True)
 def no_child_is_left():
-    before = set(psutil.Process().children())
+    before = children(psutil.Process())
     yield
-    assert set(psutil.Process().children()) <= before
+    assert children(psutil.Process()) <= before
 
 
 def test_clashing_names_stay_distinct_and_failures_reach_the_model(script, monkeypatch):
@@ -95,7 +100,7 @@ def test_killing_the_command_stops_a_hung_server(tmp_path):
     arguments = [sys.executable, "-c", f"{code}; yobu.cli.main()", "ask", "m", "Go.", "--mcp", "mcp.json", "--yes"]
     with subprocess.Popen(arguments, cwd=tmp_path, stderr=subprocess.PIPE) as process:
         assert b"hang()" in process.stderr.readline()
-        (server,) = psutil.Process(process.pid).children()
+        (server,) = children(psutil.Process(process.pid))
         process.terminate()
         assert (process.wait(30), server.is_running()) == (143, False)
 

@@ -1,155 +1,106 @@
-"""Jinja's sandbox keeps a template from Python's internals. This adds limits on its time and on what it builds."""
+"""The program that renders templates, in a process of its own. It imports nothing of yobu's, and so starts quickly.
 
-import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import wraps
-from typing import Any
+Jinja's sandbox keeps a template from Python's internals, but not from running for ever or filling the memory: one
+call of a built-in can do either. Only a process can be stopped in the middle of one.
+"""
 
-from jinja2 import Template, nodes
-from jinja2.runtime import Context
+import json
+import math
+import pickle
+import sys
+import time
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from datetime import datetime
+from functools import lru_cache
+from typing import Any, NoReturn
+
+from jinja2 import Template, TemplateError, Undefined
 from jinja2.sandbox import SandboxedEnvironment
 from jinja2.utils import Namespace
-from jinja2.visitor import NodeTransformer
-
-from yobu import clock, limits
-
-_SIZE = "characters that a template makes"
-_PADDING = {"center", "ljust", "rjust", "zfill", "batch", "slice", "to_bytes", "round"}
-_PER_LINE = {"indent", "expandtabs", "wordwrap", "tojson"}
-_GROWING = {*_PADDING, *_PER_LINE, "replace", "join", "format"}
-_MUTATING = {"append", "extend", "insert", "update", "setdefault"}
 
 
-class Sandbox(SandboxedEnvironment):
-    """Some templates mutate lists, so that is allowed."""
+class _Environment(SandboxedEnvironment):
+    """As transformers has it, except that lists may be changed, as some templates do."""
 
-    intercepted_binops = frozenset({"+", "*", "**", "%"})
-
-    def __init__(self, filters: Mapping[str, Callable[..., Any]], functions: Mapping[str, Callable[..., Any]]) -> None:
+    def __init__(self) -> None:
         super().__init__(trim_blocks=True, lstrip_blocks=True, optimized=False, extensions=["jinja2.ext.loopcontrols"])
-        self.filters.update(filters)
-        self.filters = {name: _guarded(name, function) for name, function in self.filters.items()}
-        self.filters.update(_timed=_timed, _weighed=_weighed, _joined=_joined)
-        self.globals.update(functions, namespace=_Namespace)
-        del self.globals["lipsum"]
-        self.concat = _joined  # type: ignore[method-assign]
-
-    def load(self, source: str) -> Template:
-        with clock.timed(clock.RENDERING):  # constant expressions run while compiling
-            return self.from_string(_Guards().visit(self.parse(source)).set_environment(self))
-
-    def run(self, template: Template, variables: Mapping[str, Any]) -> str:
-        with clock.timed(clock.RENDERING):
-            return template.render(variables)
+        self.filters.update(tojson=_to_json, from_json=json.loads)
+        self.globals.update(raise_exception=_refuse, strftime_now=lambda pattern: datetime.now().strftime(pattern))
 
     def getattr(self, obj: Any, attribute: str) -> Any:
         # Templates poll a namespace in their innermost loops, and it holds only what they put there.
-        if type(obj) is _Namespace and not attribute.startswith("_"):
+        if type(obj) is Namespace and not attribute.startswith("_"):
             return getattr(obj, attribute) if hasattr(obj, attribute) else self.undefined(obj=obj, name=attribute)
         return super().getattr(obj, attribute)
 
-    def call_binop(self, context: Context, operator: str, left: Any, right: Any) -> Any:
-        if isinstance(left, int) and isinstance(right, int):
-            bits = left.bit_length() * right if operator == "**" else left.bit_length() + right.bit_length()
-            limits.check(_SIZE, bits * 1000)  # arithmetic on huge numbers is slow
-        elif operator == "*" and (isinstance(left, int) or isinstance(right, int)):
-            times, repeated = (left, right) if isinstance(left, int) else (right, left)
-            limits.check(_SIZE, times * len(str(repeated)))
-        elif operator == "%":
-            _check_growth("format", left, list(right) if isinstance(right, tuple) else [right])
-        return _weighed(super().call_binop(context, operator, left, right))
 
-    def call(self, context: Context, function: Any, /, *args: Any, **kwargs: Any) -> Any:
-        clock.check()
-        name = getattr(function, "__name__", "")
-        owner = getattr(getattr(function, "__wrapped__", function), "__self__", None)
-        if name in _GROWING:
-            args = tuple(list(arg) if isinstance(arg, Iterator) else arg for arg in args)
-            _check_growth(name, owner, [*args, *kwargs.values()])
-        result = super().call(context, function, *args, **kwargs)
-        if name in _MUTATING:
-            _weighed(owner)
-        return _weighed(result) if isinstance(result, str) or function is dict else result
+def _to_json(
+    value: Any, ensure_ascii: bool = False, indent: Any = None, separators: Any = None, sort_keys: bool = False
+) -> str:
+    """As transformers has it, with keys in order and no HTML escapes. Text is never escaped to ASCII."""
+    options = {"indent": indent, "separators": separators, "sort_keys": sort_keys}
+    return json.dumps(value, ensure_ascii=False, default=_plain, **options)
 
 
-class _Namespace(Namespace):
-    def __repr__(self) -> str:
-        return "<Namespace>"  # its contents could be nested without end
+def _plain(value: Any) -> Any:
+    return None if isinstance(value, Undefined) else list(value) if isinstance(value, Iterable) else str(value)
 
 
-class _Guards(NodeTransformer):
-    """Jinja has no hooks for loops, `~` or literals, so those are passed through filters."""
-
-    def generic_visit(self, node: nodes.Node, *args: Any, **kwargs: Any) -> nodes.Node:
-        node = super().generic_visit(node, *args, **kwargs)
-        if isinstance(node, nodes.For):
-            node.iter = _through("_timed", node.iter)
-        elif isinstance(node, nodes.Concat):
-            return _through("_joined", nodes.List(node.nodes, lineno=node.lineno))
-        elif isinstance(node, nodes.List | nodes.Dict | nodes.Tuple) and getattr(node, "ctx", "load") == "load":
-            return _through("_weighed", node)
-        return node
+def _refuse(message: str) -> NoReturn:
+    raise TemplateError(message)
 
 
-def _through(name: str, node: nodes.Node) -> nodes.Filter:
-    return nodes.Filter(node, name, [], [], None, None, lineno=node.lineno)
+@lru_cache(32)
+def _compiled(source: str) -> Template:
+    return _Environment().from_string(source)
 
 
-def _guarded(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    given = 1 if hasattr(function, "jinja_pass_arg") else 0  # Jinja passes some filters a context first
-
-    @wraps(function)
-    def guarded(*args: Any, **kwargs: Any) -> Any:
-        clock.check()
-        if name in _GROWING:
-            args = tuple(list(arg) if isinstance(arg, Iterator) else arg for arg in args)
-            _check_growth(name, args[given], [*args[given + 1 :], *kwargs.values()])
-        result = function(*args, **kwargs)
-        return _weighed(result) if isinstance(result, str) else result
-
-    return guarded
-
-
-def _timed(items: Iterable[Any]) -> Iterator[Any]:
-    for item in items:
-        clock.check()
-        yield item
-
-
-def _joined(pieces: Iterable[Any]) -> str:
-    kept, size = [], 0
-    for piece in map(str, pieces):
+def _render(source: str, variables: Mapping[str, Any] | None, characters: int) -> tuple[str, str]:
+    """The outcome and its text. Without variables, the template is only compiled."""
+    template = _compiled(source)
+    pieces, size = [], 0
+    for piece in () if variables is None else template.generate(variables):
+        pieces.append(piece)
         size += len(piece)
-        limits.check(_SIZE, size)
-        kept.append(piece)
-    return "".join(kept)
+        if size > characters:
+            return "characters", ""
+    return "done", "".join(pieces)
 
 
-def _weighed(value: Any) -> Any:
-    """A container counts as its text does, so a list of references to one long string is as large as it prints."""
-    if isinstance(value, str):
-        limits.check(_SIZE, len(value))
-    elif isinstance(value, list | tuple | dict):
-        size = 0
-        for item in _timed(value.items() if isinstance(value, dict) else value):
-            size += len(str(item)) + 1
-            limits.check(_SIZE, size)
-    return value
+def _confine(megabytes: int, milliseconds: int) -> None:
+    """yobu watches this process. Where it can, the system refuses memory outright, and ends what yobu left behind."""
+    if sys.platform != "win32":
+        import resource
+
+        seconds = math.ceil(time.process_time() + milliseconds / 1000) + 1
+        for kind, most in (
+            (resource.RLIMIT_CORE, 0),
+            (resource.RLIMIT_CPU, seconds),
+            (resource.RLIMIT_DATA, megabytes << 20),
+        ):
+            with suppress(ValueError, OSError):  # a stricter limit is in force, or this one is unknown here
+                resource.setrlimit(kind, (most, resource.getrlimit(kind)[1]))
 
 
-def _check_growth(name: str, subject: Any, operands: list[Any]) -> None:
-    """Refuse, before it runs, one step whose result would be far larger than what goes into it."""
-    if name == "join":
-        separator, items = (subject, operands[0]) if isinstance(subject, str) else ("".join(operands[:1]), subject)
-        limits.check(_SIZE, len(separator) * len(items))
-        return
-    widest = max((len(str(o)) if name == "replace" or not isinstance(o, int) else o for o in operands), default=0)
-    if name in _PADDING:
-        limits.check(_SIZE, widest)
-    elif name == "replace":
-        limits.check(_SIZE, str(subject).count(str(operands[0])) * widest)
-    elif name == "format":
-        widths = [int(width) for width in re.findall(r"[%:][^\d\s]{0,3}(\d{1,18})", str(subject))]
-        limits.check(_SIZE, sum(widths) + len(re.findall("[%{]", str(subject))) * widest)
-    elif widest > 16:
-        limits.check(_SIZE, len(str(subject)) * widest)
+def _answer(job: bytes) -> bytes:
+    try:
+        source, variables, characters, megabytes, milliseconds = pickle.loads(job)
+        _confine(megabytes, milliseconds)
+        return _reply(*_render(source, variables, characters))
+    except MemoryError:
+        pass  # even a short reply must wait until the traceback has let go of what was built
+    except Exception as error:  # a template can fail in any way that Python can
+        return _reply("failed", str(error)[:2000] or type(error).__name__)
+    return _reply("megabytes", "")
+
+
+def _reply(outcome: str, text: str) -> bytes:
+    body = text.encode(errors="surrogatepass")
+    return f"{outcome} {len(body)}\n".encode() + body
+
+
+if __name__ == "__main__":
+    while size := sys.stdin.buffer.readline():
+        sys.stdout.buffer.write(_answer(sys.stdin.buffer.read(int(size))))
+        sys.stdout.buffer.flush()
