@@ -25,8 +25,8 @@ LAYERS = [
     {"prompt", "grammar", "sources", "generator"},
     {"syntax"},
     {"schema"},
-    {"request", "events", "clock"},
-    {"messages", "limits", "vocabulary", "extras"},
+    {"request", "events", "clock", "resumable"},
+    {"messages", "limits", "vocabulary", "extras", "texts"},
     {"errors", "bridge", "cache", "storage", "printable", "progress"},
 ]
 # The turn reaches an engine only through a TokenGenerator, and decoding knows nothing of tools.
@@ -34,7 +34,8 @@ APART = {
     *((part, "engines") for part in ("turn", "tools", "server", "remote")),
     *((part, used) for part in ("decoding", "engines") for used in ("format", "prompt", "grammar", "syntax", "schema")),
 }
-PACKAGES = {"llama_cpp": "llama_cpp_python"}  # where a module has not its package's name
+# Where a module has not its package's name.
+PACKAGES = {"llama_cpp": "llama_cpp_python", "jsonc": "json_with_comments", "dotenv": "python_dotenv"}
 
 
 def imports():

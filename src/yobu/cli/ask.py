@@ -12,6 +12,7 @@ from yobu.cli.options import NO_MODEL, GenerationOptions, LoopOptions, ModelOpti
 from yobu.cli.terminal import reserved_stdout
 from yobu.errors import RequestError
 from yobu.printable import json_line
+from yobu.texts import read_argument, read_stdin
 
 
 def ask(
@@ -37,8 +38,9 @@ def ask(
     if not model:
         raise RequestError(NO_MODEL)
     if question is None and not sys.stdin.isatty():
-        question = sys.stdin.read()
-    if not question or not question.strip():
+        question = read_stdin()
+    question = read_argument(question or "", "The question")
+    if not question.strip():
         hint = 'Give a model and a question: yobu ask MODEL "QUESTION".'
         raise RequestError(f"{hint}\n{NO_MODEL}" if " " in model or not model.isascii() else hint)
     with reserved_stdout() as output, open_tools(tools) as (listed, guarded), loading.load(model) as loaded:

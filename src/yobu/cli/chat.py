@@ -5,6 +5,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import redirect_stdout, suppress
+from itertools import takewhile
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -12,6 +13,7 @@ from cyclopts import Parameter
 from yobu.cli.options import GenerationOptions, LoopOptions, ModelOptions, ToolOptions
 from yobu.cli.terminal import note, reserved_stdout
 from yobu.errors import YobuError
+from yobu.texts import stdin_lines
 
 
 def chat(
@@ -56,17 +58,16 @@ def chat(
 
 
 def _lines() -> Iterator[str]:
-    interactive = sys.stdin.isatty()
-    if interactive:
-        with suppress(ImportError):
-            import readline  # noqa: F401  (history, and backspace over wide characters)
-        note("/clear starts again. Ctrl-C stops a reply. /exit or Ctrl-D leaves.")
+    lines = map(str.strip, _typed_lines() if sys.stdin.isatty() else stdin_lines())
+    return filter(None, takewhile(lambda line: line != "/exit", lines))
+
+
+def _typed_lines() -> Iterator[str]:
+    with suppress(ImportError):
+        import readline  # noqa: F401  (history, and backspace over wide characters)
+    note("/clear starts again. Ctrl-C stops a reply. /exit or Ctrl-D leaves.")
     with suppress(EOFError):
-        while (line := _read_line("> " if interactive else "")) != "/exit":
-            if line:
-                yield line
-
-
-def _read_line(prompt: str) -> str:
-    with redirect_stdout(sys.__stdout__):  # `input` uses readline only on the original stream
-        return input(prompt).strip().removeprefix("\ufeff")
+        while True:
+            with redirect_stdout(sys.__stdout__):  # `input` uses readline only on the original stream
+                line = input("> ")
+            yield line

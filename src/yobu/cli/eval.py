@@ -11,6 +11,8 @@ from cyclopts import Parameter
 from yobu.cli.options import ModelOptions
 from yobu.cli.terminal import note
 from yobu.printable import json_line, printable
+from yobu.resumable import locked
+from yobu.texts import read_argument
 
 
 def eval(
@@ -26,7 +28,7 @@ def eval(
     api_key: Annotated[str | None, Parameter(env_var="YOBU_EVAL_KEY")] = None,
     json: Annotated[bool, Parameter(negative=())] = False,
     loading: ModelOptions = ModelOptions(),  # noqa: B008 - it is frozen
-) -> None:
+) -> int:
     """Measure how often a model calls the right tool with the right arguments.
 
     Args:
@@ -56,15 +58,20 @@ def eval(
     )
     digest = hashlib.sha256(label.encode()).hexdigest()[:6]
     output = output or Path(f"{cases[0].stem}.{re.sub(r'[^A-Za-z0-9.]+', '-', model)[-40:]}-{digest}.results.jsonl")
-    with ExitStack() as stack:
+    with locked(output), ExitStack() as stack:
         if re.match("https?://", model, re.IGNORECASE):
-            target = targets.server_target(model, max_tokens, served_model, api_key, withhold)
+            key = api_key and read_argument(api_key, "--api-key")
+            target = targets.server_target(model, max_tokens, served_model, key, withhold)
         else:
             target = targets.model_target(stack.enter_context(loading.load(model)), max_tokens, withhold)
         note(f"Results are kept in {output}")
         results = list(track(runs.run(listed, target, label, output), "Cases", len(listed)))
     figures = report.summarise(results) | ({"against": report.compare(results, baseline)} if baseline else {})
     print(json_line(figures) if json else printable("\n".join(_lines(figures))))
+    if failed := [result for result in results if result.error]:
+        note(f"{failed[0].id}: {failed[0].error}", "red")
+        note(f"{len(failed):,} of {len(results):,} cases got no reply. Run this again to retry them.", "red")
+    return 1 if failed else 0
 
 
 def _lines(figures: dict[str, Any]) -> list[str]:

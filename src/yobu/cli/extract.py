@@ -5,7 +5,7 @@
 import sys
 from collections import deque
 from collections.abc import Callable, Coroutine, Generator, Sequence
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -14,9 +14,11 @@ from cyclopts import Parameter
 from yobu.cli.options import NO_MODEL, GenerationOptions, ModelOptions
 from yobu.cli.terminal import note, reserved_stdout
 from yobu.errors import RequestError, YobuError
-from yobu.extraction.documents import Document, Kind, find_files, read_documents
+from yobu.extraction.documents import Document, InputForm, Kind, find_files, read_documents
 from yobu.extraction.journal import Journal, Record
 from yobu.printable import json_line
+from yobu.resumable import locked
+from yobu.texts import read_argument
 
 
 def extract(
@@ -28,6 +30,9 @@ def extract(
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     read_as: Kind | None = None,
     field: str | None = None,
+    encoding: str = "utf-8",
+    separator: str | None = None,
+    header_line: int | None = None,
     batch: int = 16,
     generation: GenerationOptions = GenerationOptions(),
     loading: ModelOptions = ModelOptions(),
@@ -42,6 +47,9 @@ def extract(
         output: Write here, and resume from what an earlier run wrote here.
         read_as: What an input holds, where its suffix does not say: one text, or one in each line or row.
         field: The column or key that holds the text. By default the model sees the whole record.
+        encoding: That of inputs with no byte-order mark, such as cp1252, shift_jis, gbk or cp949.
+        separator: The character between a table's cells, or "tab", where it is not detected rightly.
+        header_line: The line of a table's header, where it is not detected rightly; 0 if there is none.
         batch: How many documents are in flight at once.
     """
     from yobu.options import make_request
@@ -56,6 +64,8 @@ def extract(
         raise RequestError("Give a schema and some documents: yobu extract MODEL --schema FILE INPUT...")
     if batch < 1:
         raise RequestError(f"--batch must be at least 1, not {batch}.")
+    system = read_argument(instruction, "--instruction")
+    form = InputForm(read_as, field, encoding, "\t" if separator in ("tab", "\\t") else separator, header_line)
 
     async def work(document: Document) -> Record:
         if document.error:
@@ -63,18 +73,18 @@ def extract(
         if known := journal and journal.recall(document.text):
             return known
         # The instruction comes first, so that every document finds it in the prefix cache.
-        messages = [{"role": "system", "content": instruction}, {"role": "user", "content": document.text}]
+        messages = [{"role": "system", "content": system}, {"role": "user", "content": document.text}]
         try:
             return {"data": jsonable(await loaded.aextract(messages, into, **generation.keywords()))}
         except YobuError as error:
             return {"error": str(error)}
 
-    with reserved_stdout() as stdout:
+    with reserved_stdout() as stdout, locked(output) if output else nullcontext():
         into = load_schema(schema)
         make_request(generation.keywords(), raw_prompt="")  # mistakes show before a long download does
         wanted = typed_schema(into).schema
         files = find_files(inputs or [Path("-")], skip=output.resolve() if output else None)
-        documents = list(read_documents(files, read_as, field))
+        documents = list(read_documents(files, form, lambda remark: note(remark, "yellow")))
         if not documents:
             raise RequestError("The inputs hold no documents. (A CSV file's first row is its header.)")
         journal = Journal(output, [model, wanted, instruction]) if output else None
@@ -94,7 +104,7 @@ def extract(
                 else:
                     print(json_line({"source": document.source} | record), file=stdout)
         if journal:
-            journal.finish(set(map(str, files)))
+            journal.finish(files)
     if failures:
         note(f"{failures:,} of {len(documents):,} documents failed.", "red")
     return 1 if failures else 0

@@ -5,6 +5,7 @@
 from yobu.cli.options import GenerationOptions, ModelOptions, ToolOptions
 from yobu.cli.terminal import reserved_stdout
 from yobu.printable import printable
+from yobu.texts import read_argument
 
 
 def inspect(
@@ -27,6 +28,7 @@ def inspect(
     from yobu.options import make_request
     from yobu.turn.planning import Planner
 
+    question = read_argument(question, "The question")
     with reserved_stdout() as output, open_tools(tools) as (listed, _), loading.load(model) as loaded:
         messages = read_messages([*tools.opening(), {"role": "user", "content": question}])
         request = make_request(tools.keywords() | generation.keywords(), listed, messages=messages, nested=True)

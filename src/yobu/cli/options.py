@@ -9,6 +9,7 @@ from cyclopts import Parameter
 
 import yobu
 from yobu.errors import LoadError, RequestError
+from yobu.texts import read_argument
 
 if TYPE_CHECKING:
     from yobu.model import Model
@@ -67,11 +68,12 @@ class ModelOptions:
         if not name:
             raise LoadError(NO_MODEL)
         keywords: dict[str, Any] = asdict(self) | {"template_variables": self._variables()} | more
+        keywords["upstream_key"] = self.upstream_key and read_argument(self.upstream_key, "--upstream-key")
         return yobu.load(name, **keywords)
 
     def _variables(self) -> dict[str, Any] | None:
         try:
-            variables = json.loads(self.template_variables or "null")
+            variables = json.loads(read_argument(self.template_variables or "null", "--template-variables"))
         except ValueError as error:
             raise RequestError(f"--template-variables is not valid JSON: {error}") from error
         if not isinstance(variables, dict | None):
@@ -117,7 +119,7 @@ class ToolOptions:
 
     Attributes:
         tools: A Python file whose public functions are the tools. May be repeated.
-        mcp: A JSON file of MCP servers, in the usual mcpServers format.
+        mcp: A JSON file of MCP servers, in the usual mcpServers format or an editor's.
         mcp_timeout: Seconds to wait for an MCP server to start or to answer.
         system: A system message.
         tool_choice: auto, none, required, or a tool's name.
@@ -134,7 +136,7 @@ class ToolOptions:
     withhold: bool = True
 
     def opening(self) -> list[dict[str, Any]]:
-        return [{"role": "system", "content": self.system}] if self.system else []
+        return [{"role": "system", "content": read_argument(self.system, "--system")}] if self.system else []
 
     def keywords(self) -> Any:
         return {"tool_choice": self.tool_choice, "tool_search": self.tool_search, "withhold": self.withhold}

@@ -15,6 +15,7 @@ from cyclopts.types import ExistingFile
 from yobu.cli.options import ModelOptions
 from yobu.cli.terminal import note
 from yobu.errors import RequestError
+from yobu.texts import read_argument
 
 Several: TypeAlias = Annotated[tuple[str, ...], Parameter(consume_multiple=True)]
 Switch: TypeAlias = Annotated[bool, Parameter(negative=())]
@@ -124,9 +125,10 @@ def serve(
 
     options = replace(options, **vllm.loading())
     names = [*models, *filter(None, [vllm.model])]
+    keys = server.api_key or filter(None, [os.environ.get("YOBU_API_KEY") or os.environ.get("VLLM_API_KEY")])
     settings = Settings(
         names=server.served_model_name,
-        keys=server.api_key or tuple(filter(None, [os.environ.get("YOBU_API_KEY") or os.environ.get("VLLM_API_KEY")])),
+        keys=tuple(read_argument(key, "The API key") for key in keys),
         allowed_hosts=server.allowed_hosts,
         allowed_origins=_read_origins(server.allowed_origins),
         root_path=server.root_path,

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -12,6 +13,12 @@ from yobu.errors import RequestError
 from yobu.evaluation import bfcl
 from yobu.messages import Message, read_messages
 from yobu.request import Request, ToolSpec
+from yobu.texts import filled_lines, read_text
+
+_ARGUMENTS = ("arguments", "args", "parameters", "input")
+_WRAPPING = ("function", "id", "call_id", "index", "type")
+# A case may have keys of the user's own. These would change what the model is asked.
+_MISPLACED = {"functions": "tools", "system": "messages", "system_prompt": "messages", "history": "messages"}
 
 
 @dataclass(frozen=True)
@@ -44,7 +51,7 @@ def read_cases(paths: Sequence[Path], tools: Sequence[ToolSpec] = ()) -> list[Ca
             try:
                 case = _bfcl_case(row, answers) if "function" in row else _own_case(row, f"{path.stem}:{number}", tools)
                 Request(case.messages, tools=case.tools)  # so that a mistake shows now, not an hour into the run
-            except (RequestError, KeyError, TypeError, AttributeError) as error:
+            except (RequestError, KeyError, TypeError, AttributeError, RecursionError) as error:
                 cause = f"it has no {error}" if isinstance(error, KeyError) else error
                 raise RequestError(f"{path}, line {number}, is not a case: {cause}") from None
             if cases.setdefault(case.id, case) is not case:
@@ -56,45 +63,82 @@ def read_cases(paths: Sequence[Path], tools: Sequence[ToolSpec] = ()) -> list[Ca
 
 def read_rows(path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
     """Each object of a JSON Lines file, with its line number."""
-    try:
-        lines = path.read_text("utf-8-sig").split("\n")
-    except (OSError, UnicodeError) as error:
-        raise RequestError(f"Cannot read {path} as UTF-8 text: {error}") from None
-    for number, line in enumerate(lines, 1):
-        if line.strip():
-            try:
-                row = json.loads(line)
-            except (ValueError, RecursionError) as error:
-                raise RequestError(f"{path}, line {number}, is not one JSON object: {error}") from None
-            if not isinstance(row, dict):
-                raise RequestError(f"{path}, line {number}, is not one JSON object.")
-            yield number, row
+    return parse_rows(read_text(path), path)
+
+
+def parse_rows(text: str, path: Path) -> Iterator[tuple[int, dict[str, Any]]]:
+    for number, line in filled_lines(text):
+        try:
+            row = json.loads(line)
+        except (ValueError, RecursionError) as error:
+            raise RequestError(f"{path}, line {number}, is not one JSON object: {error}") from None
+        if not isinstance(row, dict):
+            raise RequestError(f"{path}, line {number}, is not one JSON object.")
+        yield number, row
 
 
 def _own_case(row: dict[str, Any], id_: str, common_tools: Sequence[ToolSpec]) -> Case:
+    row = {key.strip().lower(): value for key, value in row.items()}
+    for key, place in _MISPLACED.items():
+        if row.get(key):
+            raise RequestError(f"it has {key!r}, which belongs in {place!r}")
     tools = tuple(map(ToolSpec.from_dict, row["tools"])) if "tools" in row or not common_tools else tuple(common_tools)
-    schemas = {tool.name: tool.parameters.get("properties", {}) for tool in tools}
-    expected = []
-    for call in row["calls"]:
-        if call["name"] not in schemas:
-            raise RequestError(f"it expects a call of {call['name']!r}, which is not one of its tools")
-        # Writing a default and leaving it out make the same call.
-        declared = schemas[call["name"]].items()
-        defaults = {key: [s["default"]] for key, s in declared if isinstance(s, dict) and "default" in s}
-        given = {key: _alternatives(value) for key, value in call.get("arguments", {}).items()}
-        accepts = {key: partial(_is_among, values) for key, values in (defaults | given).items()}
-        needed = frozenset(key for key in given if not (key in defaults and accepts[key](defaults[key][0])))
-        expected.append(Expected(call["name"], accepts, needed))
+    if not isinstance(row["calls"], list):
+        raise RequestError("its 'calls' must be a list; [] means that no call is right")
+    expected = tuple(_expected(call, tools) for call in row["calls"])
     messages = read_messages(row["messages"] if "messages" in row else row["question"])
-    return Case(str(row.get("id", id_)), str(row.get("category", "cases")), messages, tools, tuple(expected))
+    return Case(str(row.get("id", id_)), str(row.get("category", "cases")), messages, tools, expected)
 
 
-def _alternatives(value: Any) -> list[Any]:
-    return list(value["$any"]) if isinstance(value, dict) and list(value) == ["$any"] else [value]
+def _expected(call: Any, tools: Sequence[ToolSpec]) -> Expected:
+    name, arguments = _read_call(call)
+    tool = next((tool for tool in tools if tool.name == name), None)
+    if tool is None:
+        raise RequestError(f"it expects a call of {name!r}, which is not one of its tools")
+    # Writing a default and leaving it out make the same call.
+    declared = tool.parameters.get("properties", {}).items()
+    defaults = {key: schema["default"] for key, schema in declared if isinstance(schema, dict) and "default" in schema}
+    accepts = {key: partial(_matches, value) for key, value in (defaults | arguments).items()}
+    needed = frozenset(key for key in arguments if not (key in defaults and accepts[key](defaults[key])))
+    return Expected(name, accepts, needed)
 
 
-def _is_among(values: list[Any], value: Any) -> bool:
-    return any(value == other and isinstance(value, bool) == isinstance(other, bool) for other in values)
+def _read_call(call: Any) -> tuple[str, dict[str, Any]]:
+    """As OpenAI, Anthropic, LangChain or Llama writes one. A key passed over would make a right call look wrong."""
+    function = call.get("function", call) if isinstance(call, dict) else None
+    if not isinstance(function, dict):
+        raise RequestError(f"a call must be an object with a 'name' and 'arguments', not {call!r}")
+    fields = {key.strip().lower(): value for key, value in (call | function).items()}
+    key = next((key for key in _ARGUMENTS if key in fields), "arguments")
+    if unknown := sorted(fields.keys() - {"name", key, *_WRAPPING}):
+        raise RequestError(f"a call has the key {unknown[0]!r}, where only 'name' and 'arguments' belong")
+    arguments = fields.get(key) or {}
+    if isinstance(arguments, str):
+        with suppress(ValueError):
+            arguments = json.loads(arguments)
+    if not isinstance(arguments, dict):
+        raise RequestError(f"a call's {key!r} must be a JSON object, not {arguments!r}")
+    _check_choices(arguments)
+    return fields["name"], arguments
+
+
+def _check_choices(value: Any) -> None:
+    if isinstance(value, dict) and "$any" in value and not (len(value) == 1 and isinstance(value["$any"], list)):
+        raise RequestError('"$any" must stand alone and hold a list, as in {"$any": ["Osaka", "Kobe"]}')
+    if isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            _check_choices(inner)
+
+
+def _matches(wanted: Any, value: Any) -> bool:
+    match wanted, value:
+        case {"$any": choices}, _:
+            return any(_matches(choice, value) for choice in choices)
+        case dict(), dict():
+            return wanted.keys() == value.keys() and all(_matches(wanted[key], value[key]) for key in wanted)
+        case list(), list():
+            return len(wanted) == len(value) and all(map(_matches, wanted, value))
+    return bool(wanted == value) and isinstance(wanted, bool) == isinstance(value, bool)
 
 
 def _bfcl_case(row: dict[str, Any], answers: dict[str, Any]) -> Case:

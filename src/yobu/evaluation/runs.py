@@ -9,12 +9,15 @@ from pathlib import Path
 from typing import Any
 
 from yobu.errors import GenerationError, RequestError
-from yobu.evaluation.cases import Case, read_rows
+from yobu.evaluation.cases import Case, parse_rows
 from yobu.evaluation.scoring import is_valid, is_wanted, verdict
 from yobu.evaluation.targets import Target, withheld_from
 from yobu.messages import Call, Withheld
+from yobu.resumable import ResumableFile
+from yobu.texts import read_text
 
 VERSION = 1  # of the file's format
+_OPENING = f'{{"version": {VERSION}, "target": '
 _KEYS = {"target", "asked", "id", "category", "verdict", "invalid_calls", "seconds", "calls", "error"}
 
 
@@ -53,51 +56,34 @@ def judge(case: Case, written: Sequence[Call], seconds: float, error: str | None
 
 def run(cases: Sequence[Case], target: Target, label: str, path: Path) -> Iterator[CaseResult]:
     """Each case's result. `label` names the target and its settings; replies that it already gave are only rescored."""
-    earlier = {(row["id"], row["asked"]): row for row in _earlier_rows(path, label)}
-    with path.open("a", encoding="utf-8") as file:
-        for case in cases:
-            conversation = [(m.role, m.content, [(c.name, c.arguments) for c in m.calls]) for m in case.messages]
-            asked = hashlib.sha256(repr((conversation, case.tools)).encode()).hexdigest()[:16]
-            if row := earlier.get((case.id, asked)):
-                calls = [Call(call["name"], call["arguments"], confidence=call["confidence"]) for call in row["calls"]]
-                withheld = map(withheld_from, row.get("withheld", ()))
-                result = judge(case, [*calls, *withheld], row["seconds"], row["error"])
-            else:
-                result = attempt(case, target)
-            if not row or (row["verdict"], row["calls"]) != (result.verdict, result.calls):
-                print(
-                    json.dumps({"version": VERSION, "target": label, "asked": asked} | asdict(result)),
-                    file=file,
-                    flush=True,
-                )
-            yield result
+    file = ResumableFile(path, _OPENING)
+    rows = _rows(file.text, path)
+    if others := {row["target"] for row in rows} - {label}:
+        raise RequestError(f"{path} holds results of {others.pop()}. Name another file for this run.")
+    file.append()  # so that a file that cannot be written shows now
+    answered = {(row["id"], row["asked"]): row for row in rows if not row["error"]}
+    for case in cases:
+        conversation = [(m.role, m.content, [(c.name, c.arguments) for c in m.calls]) for m in case.messages]
+        asked = hashlib.sha256(repr((conversation, case.tools)).encode()).hexdigest()[:16]
+        if row := answered.get((case.id, asked)):
+            calls = [Call(call["name"], call["arguments"], confidence=call["confidence"]) for call in row["calls"]]
+            withheld = map(withheld_from, row.get("withheld", ()))
+            result = judge(case, [*calls, *withheld], row["seconds"])
+        else:
+            result = attempt(case, target)
+        if not row or (row["verdict"], row["calls"]) != (result.verdict, result.calls):
+            file.append(json.dumps({"version": VERSION, "target": label, "asked": asked} | asdict(result)))
+        yield result
 
 
 def read_results(path: Path) -> list[CaseResult]:
     """The latest result of each case."""
-    return list(
-        {
-            row["id"]: CaseResult(**{key: row[key] for key in CaseResult.__match_args__ if key in row})
-            for row in _rows(path)
-        }.values()
-    )
+    latest = {row["id"]: row for row in _rows(read_text(path), path)}
+    return [CaseResult(**{key: row[key] for key in CaseResult.__match_args__ if key in row}) for row in latest.values()]
 
 
-def _rows(path: Path) -> list[dict[str, Any]]:
-    rows = [row for _, row in read_rows(path)]
+def _rows(text: str, path: Path) -> list[dict[str, Any]]:
+    rows = [row for _, row in parse_rows(text, path)]
     if not all(row.get("version") == VERSION and row.keys() >= _KEYS for row in rows):
         raise RequestError(f"{path} is not a file of results that this version of yobu can read.")
-    return rows
-
-
-def _earlier_rows(path: Path, label: str) -> list[dict[str, Any]]:
-    if not path.exists():
-        return []
-    whole, newline, last = path.read_bytes().rpartition(b"\n")
-    if last and b'{"version": 1, "target": '.startswith(last[:25]):  # a line that a killed run left unfinished
-        with path.open("r+b") as file:
-            file.truncate(len(whole + newline))
-    rows = _rows(path)
-    if others := {row["target"] for row in rows} - {label}:
-        raise RequestError(f"{path} holds results of {others.pop()}. Name another file for this run.")
     return rows

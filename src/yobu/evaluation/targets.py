@@ -38,6 +38,8 @@ def server_target(
 ) -> Target:
     """Any server with OpenAI's chat completions. One that cannot be reached ends the run; a refusal fails the case."""
     address = url.rstrip("/").removesuffix("/chat/completions").removesuffix("/v1") + "/v1/chat/completions"
+    if key and not (key.isascii() and key.isprintable()):
+        raise LoadError("The API key has a line break or another character that no key has.")
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     timeout = aiohttp.ClientTimeout(total=1800, sock_connect=10)
 

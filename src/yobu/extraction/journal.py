@@ -2,12 +2,17 @@
 
 import hashlib
 import json
-from collections.abc import Collection
+import os
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from yobu.errors import RequestError
 from yobu.printable import json_line
+from yobu.resumable import ResumableFile
+from yobu.texts import filled_lines
 
 Record = dict[str, Any]
 _OPENING = '{"source": '
@@ -21,14 +26,13 @@ class Journal:
     """New records are appended as they come, so a kill loses nothing. `finish` puts old and new in order."""
 
     def __init__(self, path: Path, task: Any) -> None:
-        self._path = path
+        """The caller holds the lock on `path`."""
+        self._file = ResumableFile(path, _OPENING)
         self._task = _digest(task)[:8]
-        text = path.read_text(encoding="utf-8-sig", errors="replace") if path.is_file() else ""
-        self._old = [record for line in text.split("\n") if (record := self._read(line))]
+        self._old = [record for _, line in filled_lines(self._file.text) if (record := self._read(line))]
         self._known = {record["key"]: record["data"] for record in self._old if "data" in record}
         self._records: list[Record] = []
-        self._resumed = bool(text)
-        self._append("\n" if text and not text.endswith("\n") else "")
+        self._file.append()  # so that a file that cannot be written shows now
 
     def recall(self, text: str) -> Record | None:
         """What an earlier run made of this text. Failures are tried again."""
@@ -38,39 +42,42 @@ class Journal:
     def add(self, record: Record, text: str) -> None:
         self._records.append(record | {"key": self._key(text)})
         if not self.recall(text):
-            self._append(json_line(self._records[-1]) + "\n")
+            self._file.append(json_line(self._records[-1]))
 
-    def finish(self, files: Collection[str]) -> None:
+    def finish(self, files: Iterable[Path]) -> None:
         """Records of files that were not among this run's inputs stay, and come first."""
-        if not self._resumed:
+        if not self._file.text:
             return
-        others = {
-            r["source"]: r
-            for r in self._old
-            if r["source"] not in files and r["source"].rpartition(":")[0] not in files
-        }
-        target = self._path.resolve()
-        draft = target.with_name(f".{target.name}.tmp")
-        draft.touch(target.stat().st_mode)
-        draft.write_text("".join(json_line(r) + "\n" for r in [*others.values(), *self._records]), encoding="utf-8")
-        draft.replace(target)
+        resolve = cache(os.path.realpath)  # one file has many names: relative, absolute, through a link
+        inputs = set(map(resolve, files))
+        places = defaultdict(list)
+        for record in self._records:
+            places[record["key"]].append(Path(record["source"]).absolute())
+
+        def is_redone(old: Record) -> bool:
+            names = old["source"], old["source"].rpartition(":")[0]
+            if any(resolve(name) in inputs for name in names):
+                return True
+            # A run in another folder wrote a path that leads nowhere from here. Its end and its text tell the document.
+            end = tuple(part for part in Path(old["source"]).parts if part != "..")
+            return any(new.parts[-len(end) :] == end for new in places[old["key"]]) and not any(map(os.path.exists, names))
+
+        others = {record["source"]: record for record in self._old if not is_redone(record)}
+        self._file.replace(map(json_line, [*others.values(), *self._records]))
 
     def _key(self, text: str) -> str:
         return f"{self._task}-{_digest(text)}"
-
-    def _append(self, text: str) -> None:
-        with self._path.open("a", encoding="utf-8") as file:
-            file.write(text)
 
     def _read(self, line: str) -> Record | None:
         try:
             record = json.loads(line)
         except ValueError:
             if _OPENING.startswith(line.strip()[: len(_OPENING)]):
-                return None  # blank, or half written when a run was killed
+                return None  # half written when a run was killed
             record = None
         if isinstance(record, dict) and "source" in record and str(record.get("key")).startswith(self._task):
             return record
         raise RequestError(
-            f"{self._path} was not written with this model, schema and instruction. Remove it, or name another output."
+            f"{self._file.path} was not written with this model, schema and instruction. "
+            "Remove it, or name another output."
         )

@@ -10,27 +10,28 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+import jsonc
 from pydantic import BaseModel
 
 from yobu.errors import RequestError
+from yobu.texts import SAVE_AS_UTF8, read_text
 from yobu.tools.functions import Tool, read_tools
 from yobu.tools.types import explain
 
 _SCHEMA_KEYWORDS = {"type", "properties", "items", "enum", "const", "anyOf", "oneOf", "allOf", "$ref", "$schema"}
 
 
-def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except OSError as error:
-        raise RequestError(f"Cannot read {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise RequestError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
-
-
 def read_json(path: Path) -> Any:
+    """Comments and trailing commas are allowed, as editors allow them."""
+    text = read_text(path)
     try:
-        return json.loads(read_text(path))
+        return jsonc.loads(text)
+    except json.JSONDecodeError as error:
+        # It counts lines in what is left without the comments.
+        same_lines = error.doc.rstrip() == text.rstrip()
+        following = error.doc[error.pos :].partition("\n")[0][:24]
+        place = f"line {error.lineno}, column {error.colno}" if same_lines else repr(following or "the end")
+        raise RequestError(f"{path} is not valid JSON: {error.msg.removesuffix(' at')} at {place}.") from error
     except (ValueError, RecursionError) as error:
         raise RequestError(f"{path} is not valid JSON: {error}") from error
 
@@ -39,6 +40,7 @@ def import_file(path: Path) -> ModuleType:
     """Import a Python file, which may import its neighbours as a script can."""
     if not path.is_file():
         raise RequestError(f"Cannot read {path}: there is no such file.")
+    _check_encoding(path)
     # A name of its own, so that a file called calendar.py or tools.py replaces no other module.
     loader = SourceFileLoader(f"yobu_file_{len(sys.modules)}", str(path.resolve()))
     spec = importlib.util.spec_from_file_location(loader.name, loader.path, loader=loader)
@@ -55,7 +57,7 @@ def import_file(path: Path) -> ModuleType:
 
 def load_tools(path: Path) -> list[Tool]:
     """The public functions that a Python file defines, or those in its `__all__`; or a JSON file's list of tools."""
-    if path.suffix.lower() == ".json":
+    if path.suffix.lower() in (".json", ".jsonc"):
         listed = read_json(path)
         return read_tools(listed.get("tools", [listed]) if isinstance(listed, dict) else listed)
     module = import_file(path)
@@ -93,6 +95,16 @@ def load_schema(reference: str) -> Any:
         names = ", ".join(each.__name__ for each in own) or "no classes"
         raise RequestError(f"Say which type to fill, as {path}:NAME. The file defines {names}.")
     return outermost[0]
+
+
+def _check_encoding(path: Path) -> None:
+    """Python's own complaint is of null bytes or a codec."""
+    try:
+        readable = "\0" not in importlib.util.decode_source(path.read_bytes())
+    except (SyntaxError, UnicodeError):
+        readable = False
+    if not readable:
+        raise RequestError(f"{path} is in an encoding that Python does not read. {SAVE_AS_UTF8}")
 
 
 def _is_tool_of(module: ModuleType, value: Any) -> bool:

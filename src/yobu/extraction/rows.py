@@ -1,0 +1,90 @@
+"""Splits a table's text into rows of cells. Every line ends up in a row, be it only as an error."""
+
+import csv
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from yobu.errors import RequestError
+
+ONE_COLUMN = "\0"  # as a separator: no text holds it
+_SEPARATORS = ",;\t|"
+_SAMPLE_LINES = 200
+_HINT = re.compile(r'\s*"?sep=(.)"?[,;\t|]*$', re.IGNORECASE | re.MULTILINE)  # Excel's, above the table
+
+
+@dataclass(frozen=True)
+class Row:
+    line: int
+    cells: list[str] = field(default_factory=list)
+    error: str = ""
+
+    @property
+    def filled(self) -> list[str]:
+        return [cell for cell in self.cells if cell]
+
+
+def split_hint(text: str) -> tuple[str | None, str]:
+    """The separator that the text names, and the text with that line blank."""
+    if hint := _HINT.match(text):
+        return hint[1], "\n" * hint[0].count("\n") + text[hint.end() :]
+    return None, text
+
+
+def detect_separator(text: str) -> str:
+    # Quoted text is no evidence, and its line breaks would use up the sample.
+    unquoted = re.sub(r'(?<![^,;\t|\n ])"(?:[^"]|"")*+"', "x", text)
+    lines = [line for line in unquoted.split("\n") if line.strip()][:_SAMPLE_LINES]
+    first = next((line for line in lines if set(line) & set(_SEPARATORS)), "")
+    # One that splits neither the first such line nor most lines is only punctuation in a few cells.
+    counts = {each: sum(each in line for line in lines) for each in _SEPARATORS}
+    candidates = [each for each in _SEPARATORS if each in first or 2 * counts[each] > len(lines)]
+    everywhere = [each for each in candidates if counts[each] == len(lines)]
+    candidates = everywhere or candidates
+    if len(candidates) < 2:
+        return candidates[0] if candidates else ","
+    from clevercsv import Detector
+
+    dialect = Detector().detect("\n".join(lines), delimiters=candidates)
+    if not dialect or dialect.delimiter not in candidates:
+        raise RequestError(f"The separator may be {' or '.join(map(repr, candidates))}. Name it with --separator.")
+    return dialect.delimiter
+
+
+def read_rows(text: str, separator: str) -> Iterator[Row]:
+    csv.field_size_limit(max(len(text), csv.field_size_limit()))
+    lines = [line + "\n" for line in _without_padding(text, separator).split("\n")]
+    at = 0
+    while at < len(lines):
+        rest = (lines[index] for index in range(at, len(lines)))
+        reader = csv.reader(rest, delimiter=separator, strict=True, skipinitialspace=True)
+        try:
+            cells = [cell.strip() for cell in next(reader)]
+        except csv.Error as error:  # the quote may have swallowed later rows, so reading goes on at the next line
+            row, length = _as_written(at + 1, lines[at], separator, str(error)), 1
+        else:
+            row, length = Row(at + 1, cells), reader.line_num
+            if separator == "\t" and _are_rows(lines[at : at + length], len(cells)):
+                row, length = _as_written(at + 1, lines[at], separator, ""), 1
+        yield row
+        at += length
+
+
+def _without_padding(text: str, separator: str) -> str:
+    """Banks put a tab after a closing quote, so that a spreadsheet leaves the cell as it is."""
+    edge = re.escape(separator)
+    padding = " " if separator == "\t" else "[ \t]"
+    return re.sub(rf'(?<![^{edge}\n]){padding}*+("(?:[^"]|"")*+"){padding}*+(?![^{edge}\n])', r"\1", text)
+
+
+def _are_rows(lines: list[str], width: int) -> bool:
+    """Most TSV has no quoting. Where each line is a whole row, quotes that happen to pair up are only text."""
+    return len(lines) > 1 and width > 1 and all(line.count("\t") + 1 >= width for line in lines)
+
+
+def _as_written(number: int, line: str, separator: str, fault: str) -> Row:
+    """A line whose quotes are text, as in `"Dune" is long`. In CSV, an odd one leaves the cell's end unknown."""
+    cells = [cell.strip() for cell in line.split(separator)]
+    if separator in ("\t", ONE_COLUMN) or not any(cell.count('"') % 2 for cell in cells):
+        return Row(number, cells)
+    return Row(number, error=f"Not valid CSV: a quote is out of place or never closed ({fault}).")
