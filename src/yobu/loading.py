@@ -18,7 +18,7 @@ from yobu.generator import TokenGenerator
 from yobu.model import Model
 from yobu.prompt.worker import start_sandbox
 from yobu.sources import hub
-from yobu.sources.folder import read_config, read_text, read_text_side
+from yobu.sources.folder import is_index, read_text, read_text_side, require_converter, shard_names
 from yobu.syntax.families import family_named
 from yobu.vocabulary import TextSide
 
@@ -32,6 +32,7 @@ _HONOURED = {
     "transformers": {"engine", "threads", "tokenizer", "dtype"},
     "upstream": {"tokenizer", "upstream_key"},
 }
+_IS_GGUF = "This model is a GGUF."
 _URL = re.compile(r"https?://", re.IGNORECASE)
 
 
@@ -163,48 +164,57 @@ def _open_local(name: str, options: _LoadOptions) -> tuple[Engine, TextSide]:
     elif labelled := re.fullmatch(r"(.{2,}):([^:\\]+)", name):
         source, quant = labelled.groups()
     if os.path.isfile(path) and path.suffix.lower() not in (".safetensors", ".bin", ".json"):
-        _settle_engine(None, options)  # a GGUF, whatever its name: Ollama's files have no extension
+        _settle_engine("gguf", _IS_GGUF, options)  # whatever its name: Ollama's files have no extension
         return _open_gguf(path, options)
 
-    def choose(names: Collection[str]) -> list[str]:
+    needed: list[str] = []
+
+    def choose_description(names: Collection[str]) -> list[str]:
         if quant or options.engine == "gguf":
-            return hub.gguf_files(names, quant)
-        return hub.model_files(names, code=options.trust_remote_code, tokenizer=not options.tokenizer)
+            needed[:] = hub.gguf_files(names, quant)
+        else:
+            needed[:] = hub.model_files(names, code=options.trust_remote_code, tokenizer=not options.tokenizer)
+        return [file for file in needed if file == "config.json" or is_index(file) or file.endswith(".py")]
 
-    # The configuration comes first, so that a missing extra or a wrong option is reported before a long download.
-    config = hub.fetch(source, lambda names: [*{"config.json"} & {*choose(names)}], options.revision, progress=False)
-    _settle_engine(config[0].parent if config else None, options, has_weights=False)
-    weights = hub.fetch(source, choose, options.revision, options.progress)[0]
-    return _open_checkpoint(weights.parent, options) if config else _open_gguf(weights, options)
+    # A few small files come first, so that whatever stands in the way is reported before a long download.
+    description = hub.fetch(source, choose_description, options.revision, progress=False)
+    if not description:
+        _settle_engine("gguf", _IS_GGUF, options)
+        return _open_gguf(hub.fetch(source, lambda _: needed, options.revision, options.progress)[0], options)
+    folder, weights = description[0].parent, needed[0]
+    engine = _checkpoint_engine(folder, weights, options)
+    if not options.tokenizer and "tokenizer.json" not in needed:
+        require_converter()
+    text = _tokenizer_folder(options.tokenizer, options) if options.tokenizer else None
+    files = list(dict.fromkeys([*needed, *shard_names(folder, weights)]))
+    folder = hub.fetch(source, lambda _: files, options.revision, options.progress)[0].parent
+    return _open_checkpoint(engine, folder, text or folder, options)
 
 
-def _settle_engine(folder: Path | None, options: _LoadOptions, has_weights: bool = True) -> str:
-    """The engine for a checkpoint, or with no folder for a GGUF. It is installed and honours the options."""
-    if folder is None:
-        engine, reason = "gguf", "This model is a GGUF."
-    elif options.engine == "transformers":
-        engine, reason = "transformers", "The transformers engine was asked for."
+def _checkpoint_engine(folder: Path, weights: str, options: _LoadOptions) -> str:
+    """The engine that will run a checkpoint, as far as its configuration and the name of its weights tell."""
+    from yobu.engines import onnx
+
+    if options.engine == "transformers":
+        reason = "The transformers engine was asked for."
+    elif objection := onnx.unsupported(folder, weights):
+        reason = f"The onnx engine cannot run this model: {objection}."
     else:
-        objection = _onnx_objection(folder, has_weights)
-        engine, reason = "transformers" if objection else "onnx", f"The onnx engine cannot run this model: {objection}."
+        options.check("onnx")
+        return "onnx"
+    _settle_engine("transformers", reason, options)
+    from yobu.engines import transformers
+
+    transformers.check_model(folder, options.dtype, options.trust_remote_code)
+    return "transformers"
+
+
+def _settle_engine(engine: str, reason: str, options: _LoadOptions) -> None:
+    """Make sure that an optional engine is wanted, honours the options and is installed."""
     if options.engine not in (None, engine):
         raise LoadError(f"{reason} Leave engine out, and it runs on {engine}.")
     options.check(engine)
-    if engine != "onnx":
-        require_extra(engine, reason)
-    return engine
-
-
-def _onnx_objection(folder: Path, has_weights: bool) -> str | None:
-    from yobu.engines import onnx
-    from yobu.engines.onnx.architecture import Architecture, UnsupportedError
-
-    read_config(folder)  # a damaged one is named as such, not taken for an unknown architecture
-    try:
-        Architecture.read(folder)
-    except UnsupportedError as error:
-        return str(error)
-    return onnx.unsupported(folder) if has_weights else None
+    require_extra(engine, reason)
 
 
 def _open_gguf(path: Path, options: _LoadOptions) -> tuple[Engine, TextSide]:
@@ -213,8 +223,8 @@ def _open_gguf(path: Path, options: _LoadOptions) -> tuple[Engine, TextSide]:
     return llamacpp.open_gguf(path, context=options.context, threads=options.threads, gpu_layers=options.gpu_layers)
 
 
-def _open_checkpoint(folder: Path, options: _LoadOptions) -> tuple[Engine, TextSide]:
-    if _settle_engine(folder, options) == "transformers":
+def _open_checkpoint(kind: str, folder: Path, text: Path, options: _LoadOptions) -> tuple[Engine, TextSide]:
+    if kind == "transformers":
         from yobu.engines import transformers
 
         open_model = partial(transformers.open_model, dtype=options.dtype, trust_remote_code=options.trust_remote_code)
@@ -222,7 +232,6 @@ def _open_checkpoint(folder: Path, options: _LoadOptions) -> tuple[Engine, TextS
         from yobu.engines import onnx
 
         open_model = partial(onnx.open_model)
-    text = _tokenizer_folder(options.tokenizer, options) if options.tokenizer else folder
     with ThreadPoolExecutor(1) as pool:  # the vocabulary is built while the weights are read
         text_side = pool.submit(read_text_side, text, folder, options.trust_remote_code)
         engine = open_model(folder, context=options.context, threads=options.threads, progress=options.progress)

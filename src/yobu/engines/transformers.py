@@ -3,7 +3,8 @@
 import copy
 import inspect
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -14,14 +15,33 @@ import numpy as np
 import torch
 import transformers
 from transformers.cache_utils import DummyLayer, DynamicCache, DynamicLayer, DynamicSlidingWindowLayer
+from transformers.quantizers.auto import AutoHfQuantizer
 
 from yobu.engines.engine import Engine, Logits, Span
 from yobu.engines.memory import DEFAULT_CONTEXT, available_memory, fit_context, require_memory
 from yobu.errors import GenerationError, LoadError
-from yobu.sources.folder import read_config, read_settings
+from yobu.sources.folder import read_config, read_settings, weight_files
 
 _DTYPES = {"float32": torch.float32, "float": torch.float32, "bfloat16": torch.bfloat16}
 _DTYPES |= {"float16": torch.float16, "half": torch.float16}
+
+
+def check_model(folder: Path, dtype: str | None, trust_remote_code: bool) -> None:
+    """Raise what `open_model` would, as far as it shows without the weights."""
+    if dtype and dtype not in _DTYPES:
+        raise LoadError(f"dtype must be auto, float32, bfloat16 or float16, not {dtype!r}.")
+    kind = read_settings(folder / "config.json").get("model_type")
+    has_code = "auto_map" in read_config(folder)
+    if kind not in transformers.CONFIG_MAPPING and not (has_code and trust_remote_code):
+        if has_code:
+            raise LoadError("This model comes with its own code. If you trust it, pass --trust-remote-code.")
+        raise LoadError(f"transformers {transformers.__version__} does not know model_type {kind!r}. A newer one may.")
+    with _explained(folder):
+        config = _read_config(folder, trust_remote_code)
+        _loader(config)
+        if quantisation := read_config(folder).get("quantization_config"):
+            quantiser: Any = AutoHfQuantizer.from_config(quantisation, pre_quantized=True)
+            quantiser.validate_environment(device_map=_device_map(), weights_only=True)
 
 
 def open_model(
@@ -33,18 +53,19 @@ def open_model(
     trust_remote_code: bool = False,
     progress: bool = True,
 ) -> Engine:
-    if dtype and dtype not in _DTYPES:
-        raise LoadError(f"dtype must be auto, float32, bfloat16 or float16, not {dtype!r}.")
-    settings = read_config(folder)
-    known = read_settings(folder / "config.json").get("model_type") in transformers.CONFIG_MAPPING
-    if "auto_map" in settings and not known and not trust_remote_code:
-        raise LoadError("This model comes with its own code. If you trust it, pass --trust-remote-code.")
+    """Of a checkpoint that has passed `check_model`."""
     if threads:
         torch.set_num_threads(threads)
     if not progress:
         transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+    with _explained(folder):
+        return TransformersEngine(_read_model(folder, context, dtype, trust_remote_code), context)
+
+
+@contextmanager
+def _explained(folder: Path) -> Iterator[None]:
     try:
-        return TransformersEngine(_read_model(folder, settings, context, dtype, trust_remote_code), context)
+        yield
     except LoadError:
         raise
     except Exception as error:  # anything from a damaged file to a missing quantisation library
@@ -52,28 +73,49 @@ def open_model(
         raise LoadError(f"transformers cannot load {folder}: {type(error).__name__}: {cause}") from error
 
 
-def _read_model(folder: Path, settings: dict[str, Any], context: int | None, dtype: str | None, trust: bool) -> Any:
-    device = torch.accelerator.current_accelerator(check_available=True)
-    options: dict[str, Any] = {"dtype": _DTYPES.get(dtype or "", "auto")}
-    if device and find_spec("accelerate"):
-        options["device_map"] = "auto"
-    elif not device:
-        files = [*folder.glob("model*.safetensors")] or [*folder.glob("pytorch_model*.bin")]
-        size = sum(path.stat().st_size for path in files)
+def _read_config(folder: Path, trust: bool) -> Any:
+    config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=trust, local_files_only=True)
+    config._attn_implementation = None  # config.json may name a kernel on the hub here
+    return config
+
+
+def _loader(config: Any) -> Any:
+    """Some chat models, like Ministral 3, exist only as a class that can also read images."""
+    if not getattr(config, "is_encoder_decoder", False):
+        has_own_class = "AutoModelForCausalLM" in getattr(config, "auto_map", ())
+        if has_own_class or type(config) in transformers.MODEL_FOR_CAUSAL_LM_MAPPING:
+            return transformers.AutoModelForCausalLM
+        if type(config) in transformers.MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING:
+            return transformers.AutoModelForImageTextToText
+    raise LoadError(f"This is a {config.model_type} model, not a causal language model.")
+
+
+def _device() -> torch.device | None:
+    return torch.accelerator.current_accelerator(check_available=True)
+
+
+def _device_map() -> str | None:
+    return "auto" if _device() and find_spec("accelerate") else None
+
+
+def _read_model(folder: Path, context: int | None, dtype: str | None, trust: bool) -> Any:
+    device, settings = _device(), read_config(folder)
+    options: dict[str, Any] = {"dtype": _DTYPES.get(dtype or "", "auto"), "device_map": _device_map()}
+    if not device:
+        size = sum(path.stat().st_size for path in weight_files(folder))
         wide = size if (settings.get("dtype") or settings.get("torch_dtype") or "float32") == "float32" else 2 * size
         # Most processors multiply float32 several times faster than 16-bit floats.
         if not dtype and "quantization_config" not in settings and 1.5 * wide < available_memory():
             options["dtype"] = torch.float32
         require_memory(wide if options["dtype"] is torch.float32 else size, "This model")
-    source: dict[str, Any] = {"trust_remote_code": trust, "local_files_only": True}
-    config = transformers.AutoConfig.from_pretrained(folder, **source)
-    config._attn_implementation = None  # config.json may name a kernel on the hub here
+    config = _read_config(folder, trust)
     _settle_long_rope(config.get_text_config(decoder=True), context or DEFAULT_CONTEXT)
-    loader: Any = transformers.AutoModelForCausalLM
-    model, report = loader.from_pretrained(folder, config=config, output_loading_info=True, **source, **options)
+    model, report = _loader(config).from_pretrained(
+        folder, config=config, output_loading_info=True, trust_remote_code=trust, local_files_only=True, **options
+    )
     if missing := sorted(report["missing_keys"]):  # transformers has filled these with random numbers
         raise LoadError(f"The weights in {folder} are incomplete: there is no {missing[0]}.")
-    return model.to(device) if device and "device_map" not in options else model
+    return model.to(device) if device and not options["device_map"] else model
 
 
 class TransformersEngine(Engine):

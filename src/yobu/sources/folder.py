@@ -1,23 +1,27 @@
-"""Reads the vocabulary and the chat template from a folder in Hugging Face's layout."""
+"""Reads the vocabulary, the chat template and the names of the weights from a folder in Hugging Face's layout."""
 
 import json
 import re
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from yobu.errors import LoadError
+from yobu import texts
+from yobu.errors import LoadError, RequestError
 from yobu.extras import require_extra
 from yobu.vocabulary import TextSide, Vocabulary
 
 # These end a turn wherever a template uses them, but many checkpoints list only the base model's end of text.
 TURN_ENDS = ("<|im_end|>", "<|eot_id|>", "<|eom_id|>", "<end_of_turn>", "<|END_OF_TURN_TOKEN|>")
+# The file that holds the weights or lists their shards, in the order in which transformers looks for one.
+_WEIGHTS = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
 
 
 def read_text(path: Path) -> str:
     try:
-        return path.read_text(encoding="utf-8-sig")
-    except (OSError, UnicodeError) as error:
-        raise LoadError(f"Cannot read {path}: {getattr(error, 'strerror', 'it is not UTF-8')}.") from error
+        return texts.read_text(path)
+    except RequestError as error:
+        raise LoadError(str(error)) from error
 
 
 def read_settings(path: Path) -> dict[str, Any]:
@@ -35,6 +39,34 @@ def read_config(folder: Path) -> dict[str, Any]:
     """The language model's configuration, which models that also read images keep one level down."""
     config = read_settings(folder / "config.json")
     return config | (config.get("text_config") or {})
+
+
+def find_weights(names: Collection[str]) -> str | None:
+    return next((name for name in _WEIGHTS if name in names), None)
+
+
+def is_index(weights: str) -> bool:
+    return weights.endswith(".index.json")
+
+
+def shard_names(folder: Path, weights: str) -> list[str]:
+    """The files that hold tensors. Publishers number them in many ways, so only the index can tell."""
+    if not is_index(weights):
+        return [weights]
+    homes = read_settings(folder / weights).get("weight_map")
+    if not (homes and isinstance(homes, dict) and all(isinstance(home, str) for home in homes.values())):
+        raise LoadError(f"{folder / weights} is damaged: it lists no shards.")
+    return sorted(set(homes.values()))
+
+
+def weight_files(folder: Path) -> list[Path]:
+    if not (weights := find_weights([path.name for path in folder.iterdir()])):
+        raise LoadError(f"{folder} has no weights.")
+    return [folder / name for name in shard_names(folder, weights)]
+
+
+def require_converter() -> None:
+    require_extra("transformers", "This model has no tokenizer.json, so transformers must convert its tokenizer.")
 
 
 def read_template(folder: Path) -> str | None:
@@ -82,7 +114,7 @@ def _end_ids(config: dict[str, Any]) -> list[int]:
 
 
 def _converted_tokenizer(folder: Path, trust_remote_code: bool) -> str:
-    require_extra("transformers", "This model has no tokenizer.json, so transformers must convert its tokenizer.")
+    require_converter()
     from transformers import AutoTokenizer
 
     try:

@@ -14,6 +14,7 @@ from typing import TypeAlias
 from huggingface_hub import constants
 
 from yobu.errors import LoadError
+from yobu.sources.folder import find_weights
 
 # Otherwise the hub's client fetches a list of coding agents, and reports in its headers which one is running.
 constants.HF_HUB_DISABLE_TELEMETRY = True
@@ -37,15 +38,16 @@ def text_files(names: Collection[str], code: bool = False, required: bool = True
 
 
 def model_files(names: Collection[str], code: bool = False, tokenizer: bool = True) -> list[str]:
-    """One copy of the weights, first, and what else it takes to run them."""
-    for stem, suffix in (("model", "safetensors"), ("pytorch_model", "bin")):
-        weights = _matching(names, f"{stem}.{suffix}") or _matching(names, f"{stem}*-of-*.{suffix}")
-        if weights and "config.json" in names:
-            index = [] if weights == [f"{stem}.{suffix}"] else [f"{stem}.{suffix}.index.json"]
-            return _shards(weights[0]) + index + text_files(names, code, tokenizer)
-    if not any(map(is_gguf, names)):
-        raise LoadError("It has neither a config.json with weights nor a GGUF.")
-    return gguf_files(names)
+    """One copy of the weights, first, and what else it takes to run them. An index stands for its shards."""
+    if (weights := find_weights(names)) and "config.json" in names:
+        return [weights, *text_files(names, code, tokenizer)]
+    if any(map(is_gguf, names)):
+        return gguf_files(names)
+    if "adapter_config.json" in names:
+        raise LoadError("It holds only an adapter. Merge that into its base model, and name the result.")
+    if _matching(names, "model*-of-*.safetensors") and "config.json" in names:
+        raise LoadError("model.safetensors.index.json, which lists its shards, is missing.")
+    raise LoadError("It has neither a config.json with weights nor a GGUF.")
 
 
 def is_gguf(name: str) -> bool:
@@ -74,7 +76,7 @@ def _matching(names: Collection[str], *patterns: str) -> list[str]:
 
 
 def _shards(name: str) -> list[str]:
-    """All parts of a file that is split like `model-00002-of-00003.safetensors`."""
+    """All parts of a file that is split like `model-00002-of-00003.gguf`, which llama.cpp numbers from one."""
     if not (match := _SHARD.search(name)):
         return [name]
     return [_SHARD.sub(f"-{part + 1:05}-of-{match[1]}", name) for part in range(int(match[1]))]

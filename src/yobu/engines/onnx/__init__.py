@@ -5,20 +5,20 @@ from pathlib import Path
 from yobu.engines.engine import Engine
 from yobu.engines.memory import available_memory, require_memory
 from yobu.engines.onnx.architecture import Architecture, UnsupportedError
-from yobu.engines.onnx.store import converted, weight_files
+from yobu.engines.onnx.store import converted
 from yobu.errors import LoadError
 
 _LEAST_CONTEXT = 2048
 _SPARE_TOKENS = 4096  # of KV beyond one whole context, for drafts and other requests
 
 
-def unsupported(folder: Path) -> str | None:
-    """Why this engine cannot run the checkpoint, or None if it can."""
+def unsupported(folder: Path, weights: str = "model.safetensors") -> str | None:
+    """Why this engine cannot run the checkpoint, or None if it can. The weights need not have been downloaded."""
     try:
         Architecture.read(folder)
     except UnsupportedError as error:
         return str(error)
-    return None if weight_files(folder) else "it has no model.safetensors"
+    return None if ".safetensors" in weights else "its weights are in PyTorch's format, not in safetensors"
 
 
 def open_model(

@@ -1,6 +1,5 @@
 """Reads a `config.json` into the one shape that the graph implements, or says why it cannot."""
 
-import json
 import math
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from yobu.errors import LoadError
+from yobu.sources.folder import read_settings
 
 ARCHITECTURES = ("llama", "mistral", "qwen2", "qwen3", "smollm3", "granite", "granitemoehybrid", "minicpm")
 
@@ -40,10 +40,10 @@ class Architecture:
     def read(cls, folder: Path) -> Self:
         path = folder / "config.json"
         try:
-            return cls._from_config(json.loads(path.read_text("utf-8-sig")))
+            return cls._from_config(read_settings(path))
         except KeyError as error:
             raise UnsupportedError(f"its config.json has no {error}") from None
-        except (OSError, ValueError, TypeError, AttributeError) as error:
+        except (ValueError, TypeError, AttributeError) as error:
             raise LoadError(f"Cannot read {path}: {error}") from error
 
     @classmethod

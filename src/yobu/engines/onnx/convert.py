@@ -17,6 +17,7 @@ from yobu.engines.onnx.rotation import Floats, rotate, rotate_blocks, spreading_
 from yobu.progress import track
 
 _VOCABULARY_ROWS = 8192  # converted at a time, to keep memory small
+_EMBEDDINGS, _HEAD = "model.embed_tokens.weight", "lm_head.weight"
 _ZERO = np.array(128, np.uint8)
 
 Quantised = tuple[str, str]  # uint8 activations, and one scale for each token
@@ -41,10 +42,16 @@ def convert(
             graph.output(result)
             (target / f"stage{stage}.onnx").write_bytes(graph.model().SerializeToString())
     with (target / "embeddings").open("wb") as embeddings:
+        name = _held(checkpoint, architecture, _EMBEDDINGS, _HEAD)
         for rows in _vocabulary_slices(architecture):
-            embeddings.write(rotate(checkpoint.read("model.embed_tokens.weight", rows)).astype(np.float16).data)
-    if unread := checkpoint.unread - {"lm_head.weight"}:
-        raise UnsupportedError(f"its weights have a tensor {min(unread)}")
+            embeddings.write(rotate(checkpoint.read(name, rows)).astype(np.float16).data)
+    if checkpoint.unread:
+        raise UnsupportedError(f"its weights have a tensor {min(checkpoint.unread)}")
+
+
+def _held(checkpoint: Checkpoint, architecture: Architecture, name: str, twin: str) -> str:
+    """As in transformers, tying only stands in for a tensor that is absent. Fine-tunes often save two that differ."""
+    return twin if architecture.tied and name not in checkpoint and twin in checkpoint else name
 
 
 def _vocabulary_slices(architecture: Architecture) -> list[slice]:
@@ -144,7 +151,7 @@ class _Builder:
         return self.add_to_stream(stream, graph.reshape(inner, -1, len(up)), down, block)
 
     def head(self, stream: str) -> str:
-        name = "model.embed_tokens.weight" if self.architecture.tied else "lm_head.weight"
+        name = _held(self.checkpoint, self.architecture, _HEAD, _EMBEDDINGS)
         gain = self.checkpoint.read("model.norm.weight") * np.float32(self.architecture.logit_scale)
         blocks = (rotate(self.checkpoint.read(name, rows) * gain) for rows in _vocabulary_slices(self.architecture))
         return self.linear(self.normalise(stream), blocks)

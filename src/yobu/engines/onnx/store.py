@@ -1,7 +1,6 @@
 """The cache of converted models. An entry appears whole or not at all, and a damaged one is rebuilt."""
 
 import hashlib
-import json
 import os
 import shutil
 from pathlib import Path
@@ -9,18 +8,9 @@ from pathlib import Path
 from yobu import storage
 from yobu.engines.onnx.architecture import Architecture
 from yobu.errors import LoadError
+from yobu.sources.folder import weight_files
 
-_LAYOUT = 3  # raise it whenever the converter's output changes
-
-
-def weight_files(folder: Path) -> list[Path]:
-    index = folder / "model.safetensors.index.json"
-    if not index.exists():
-        return list(folder.glob("model.safetensors"))
-    try:
-        return [folder / name for name in sorted(set(json.loads(index.read_text("utf-8-sig"))["weight_map"].values()))]
-    except (ValueError, KeyError) as error:
-        raise LoadError(f"Cannot read {index}: {error!r}") from error
+_LAYOUT = 4  # raise it whenever the converter's output changes
 
 
 def converted(folder: Path, architecture: Architecture, weight_range: int, progress: bool) -> Path:
