@@ -61,6 +61,7 @@ def test_all_that_is_imported_is_declared_and_the_reverse():
     extras = [line for name, lines in project["optional-dependencies"].items() if name != "dev" for line in lines]
     declared = {re.match(r"[\w-]+", line)[0].replace("-", "_") for line in project["dependencies"] + extras}
     imported = {name[0] for _, name in imports()} - {"yobu", *sys.stdlib_module_names}
+    imported.add("accelerate")  # by transformers, which does not declare it
     assert {PACKAGES.get(module, module) for module in imported} == declared
 
 

@@ -18,6 +18,7 @@ import yobu
 pytest.importorskip("mcp")
 
 SERVER = str(Path(__file__).with_name("mcp_server.py"))
+RAW_SERVER = str(Path(__file__).with_name("raw_mcp_server.py"))
 
 
 def stdio(label=""):
@@ -68,6 +69,11 @@ def test_a_call_that_hangs_is_an_error_and_the_server_is_still_stopped(script):
         ({"command": sys.executable, "args": ["-c", "import time; time.sleep(999)"]}, 0.5, "within 0.5 s"),
         ({"command": "x", "args": "-y z"}, 60, "args: Input should be a valid list"),
         ({"command": "${NOT_SET_ANYWHERE}"}, 60, "NOT_SET_ANYWHERE is not set"),
+        ({"command": "${input:not-set-anywhere}"}, 60, "set the environment variable NOT_SET_ANYWHERE"),
+        ({"command": "${command:python.interpreterPath}"}, 60, "only the editor knows"),
+        ({"command": "x", "envFile": "absent.env"}, 60, "absent.env: No such file"),
+        ({"command": "x", "disabledTools": "delete"}, 60, "disabledTools must be a list"),
+        ({"command": "x", "toolFilter": {"deny": ["delete"]}}, 60, "'toolFilter' may switch tools off"),
         ({}, 60, "either a command or a url"),
     ],
 )
@@ -103,6 +109,107 @@ def test_killing_the_command_stops_a_hung_server(tmp_path):
         (server,) = children(psutil.Process(process.pid))
         process.terminate()
         assert (process.wait(30), server.is_running()) == (143, False)
+
+
+def raw(*tools, **entry):
+    """A server that lists these tools, whatever is wrong with them, and gives each call's `result` back."""
+    return {"command": sys.executable, "args": [RAW_SERVER, json.dumps(tools)]} | entry
+
+
+def named(*names):
+    return [{"name": name, "inputSchema": {"type": "object"}} for name in names]
+
+
+def offered(config, **options):
+    with yobu.MCPTools(config, **options) as tools:
+        return [tool.spec.name for tool in tools]
+
+
+def texts(*blocks):
+    return [{"type": "text", "text": text} for text in blocks]
+
+
+def test_a_result_keeps_its_summary_and_its_data_and_says_nothing_twice(script):
+    results = [
+        ({"content": texts("Found 2."), "structuredContent": {"ids": ["雨", 7]}}, 'Found 2.\n{"ids": ["雨", 7]}'),
+        ({"content": texts('{"a":1,"b":2}'), "structuredContent": {"b": 2, "a": 1}}, '{"a":1,"b":2}'),
+        ({"content": texts("12"), "structuredContent": {"result": "12"}}, "12"),
+        ({"content": texts("1", "2"), "structuredContent": {"result": [1, 2]}}, "1\n2"),
+        ({"content": [], "structuredContent": {"a": 1}}, {"a": 1}),
+        ({"content": texts("No."), "structuredContent": {"wait": 5}, "isError": True}, 'Error: No.\n{"wait": 5}'),
+    ]
+    echo = named("echo")[0] | {"outputSchema": {"type": "object", "required": ["never sent"]}}
+    model = script(calls(*[("echo", {"result": result}) for result, _ in results]), "Ok.")
+    with yobu.MCPTools(servers(a=raw(echo))) as tools:
+        outcomes = model.run("Go.", tools, withhold=False).calls
+    assert [outcome.result for outcome in outcomes] == [shown for _, shown in results]
+
+
+def test_a_tool_with_a_broken_schema_is_left_out_and_the_rest_work(script, caplog):
+    broken = {
+        "unknown_type": {"type": "object", "properties": {"a": {"type": "whatever"}}},
+        "lost_reference": {"type": "object", "properties": {"a": {"$ref": "#/$defs/absent"}}},
+        "no_properties": {"type": "object", "properties": 7},
+        "no_object": {"type": "string"},
+        "no_schema": "text",
+    }
+    evident = {"empty": {}, "absent": None, "untyped": {"properties": {"a": {"type": "string", "format": None}}}}
+    listed = [{"name": name, "inputSchema": schema} for name, schema in (broken | evident).items()]
+    with yobu.MCPTools(servers(a=raw(*listed, *named("fine")))) as tools:
+        assert [tool.spec.name for tool in tools] == [*evident, "fine"]
+        assert script(call("fine"), "Ok.").run("Go.", tools, withhold=False).calls[0].result == "done"
+    assert [name for name in broken if f"{name!r} of MCP server 'a' is left out" not in caplog.text] == []
+
+
+@pytest.mark.parametrize(
+    ("entry", "rest", "names"),
+    [
+        ({"disabledTools": ["delete"]}, {}, ["read", "read_all"]),
+        ({"excludeTools": ["read*"]}, {}, ["delete"]),
+        ({"includeTools": ["read", "delete"], "disabled_tools": ["delete"]}, {}, ["read"]),
+        ({"tools": ["*"], "disabledTools": []}, {"excludeTools": ["a__delete"]}, ["read", "read_all"]),
+        (
+            {},
+            {"agent": {"profiles": {"write": {"context_servers": {"a": {"tools": {"read": False}}}}}}},
+            ["read_all", "delete"],
+        ),
+        ({"disabled": "true", "url": "${NOT_SET_ANYWHERE}"}, {}, []),
+        ({}, {"mcp": {"excluded": ["a"]}}, []),
+        ({}, {"mcp": {"allowed": ["b"]}}, []),
+    ],
+)
+def test_what_the_user_switched_off_is_not_offered(entry, rest, names):
+    assert offered(servers(a=raw(*named("read", "read_all", "delete"), **entry)) | rest) == names
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_an_editors_file_reads_as_it_does_in_the_editor(script, tmp_path, monkeypatch, encoding):
+    project = tmp_path / "プロジェクト"
+    (project / ".vscode").mkdir(parents=True)
+    (project / ".env").write_text('# Keys\nexport SAVED="a $b"\nBOTH=file\n', encoding, newline="\r\n")
+    env = {"BOTH": "entry", "KEY": "${input:api-key}", "MODE": "${input:mode}", "TYPED": "${input:pin}${input:pin}"}
+    env |= {"DATA": "${workspaceFolder}${/}data", "BARE": "$API_KEY pa$API_KEY", "URL": "http://a/*b*/,]", "ON": True}
+    entry = json.dumps(raw(*named("environment"), envFile=".env", env=env | {"UNSET": None}))
+    (project / ".vscode/mcp.json").write_text(
+        '// Ours\n{"inputs": [{"id": "mode", "default": "safe"}, {"id": "pin", "description": "PIN"},],\n'
+        f'/* "b": {{}}, */ "servers": {{"a": {entry}, // last\n}},\n}}',
+        encoding,
+        newline="\r\n",
+    )
+    monkeypatch.setenv("API_KEY", "k")
+    asked = []
+    with yobu.MCPTools(project / ".vscode/mcp.json", ask=lambda question: asked.append(question) or "7") as tools:
+        seen = script(call("environment"), "Ok.").run("Go.", tools, withhold=False).calls[0].result
+    wanted = env | {"KEY": "k", "MODE": "safe", "TYPED": "77", "DATA": str(project / "data"), "ON": "true"}
+    wanted |= {"BARE": "k pa$API_KEY", "SAVED": "a $b", "cwd": str(project.resolve()), "UNSET": None}
+    assert ({key: seen.get(key) for key in wanted}, asked) == (wanted, ["PIN"])
+
+
+def test_other_editors_keep_servers_elsewhere():
+    entry = raw(*named("read"))
+    old_zed = {"command": {"path": entry["command"], "args": entry["args"], "env": None}}
+    for config in ({"mcp": {"servers": {"a": entry}}}, {"context_servers": {"a": old_zed}}):
+        assert offered(config) == ["read"]
 
 
 class Terminal(io.StringIO):

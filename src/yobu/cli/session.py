@@ -4,6 +4,7 @@ import signal
 import sys
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
+from getpass import getpass
 from typing import TextIO
 
 from yobu.cli.options import ToolOptions
@@ -36,9 +37,17 @@ def open_tools(options: ToolOptions) -> Iterator[tuple[list[Tool], set[str]]]:
 
             stack.enter_context(_unwinding_on_sigterm())
             taken = [tool.spec.name for tool in own]
-            served = stack.enter_context(MCPTools(options.mcp, timeout=options.mcp_timeout, taken=taken))
+            ask = _ask_unseen if sys.stdin.isatty() else None
+            served = stack.enter_context(MCPTools(options.mcp, timeout=options.mcp_timeout, taken=taken, ask=ask))
         make_request(options.keywords(), own + served, raw_prompt="")  # mistakes show before a long download does
         yield own + served, {tool.spec.name for tool in own + served if tool.needs_approval or tool in served}
+
+
+def _ask_unseen(question: str) -> str:
+    try:
+        return getpass(f"{printable(question)}: ")
+    except EOFError:
+        raise RequestError(f"Nothing was typed for {question!r}.") from None
 
 
 @contextmanager

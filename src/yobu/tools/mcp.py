@@ -1,6 +1,8 @@
 """The tools of MCP servers, over stdio or HTTP. Connections live on the bridge's background loop."""
 
 import asyncio
+import json
+import logging
 import math
 import os
 import re
@@ -8,37 +10,49 @@ import tempfile
 from collections import Counter
 from collections.abc import Collection, Mapping
 from concurrent.futures import Future
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from yobu import bridge
 from yobu.errors import RequestError, ToolError
+from yobu.printable import printable
 from yobu.request import ToolSpec
+from yobu.schema.mending import mended
+from yobu.schema.validation import validator
 from yobu.tools.functions import Tool, tool
 from yobu.tools.mcp_config import ServerConfig, read_config
+from yobu.tools.mcp_variables import Ask
 from yobu.tools.types import explain
 
 if TYPE_CHECKING:
     from mcp import Client
+
+log = logging.getLogger("yobu.tools")
 
 
 class MCPTools:
     """`with` or `async with` starts the servers, gives a list of their tools, and stops them again.
 
     Args:
-        config: A file or a dict in the `mcpServers` format.
+        config: A file or a dict in the `mcpServers` format, or in an editor's variant of it.
         timeout: Seconds to wait for a server to start, and for each call.
         taken: Names of other tools. A name that clashes gets its server's name in front.
+        ask: Gives the value of an `${input:...}` that neither the environment nor a default gives.
     """
 
     def __init__(
-        self, config: str | os.PathLike[str] | Mapping[str, Any], *, timeout: float = 60, taken: Collection[str] = ()
+        self,
+        config: str | os.PathLike[str] | Mapping[str, Any],
+        *,
+        timeout: float = 60,
+        taken: Collection[str] = (),
+        ask: Ask | None = None,
     ) -> None:
         if not find_spec("mcp"):
             raise RequestError('MCP needs the mcp extra. In your clone of yobu, run: pip install ".[mcp]"')
-        self._configs = read_config(config)
+        self._configs = read_config(config, ask)
         self._timeout = timeout
         self._taken = taken
 
@@ -124,7 +138,22 @@ class _Server:
         else:
             http = await stack.enter_async_context(httpx2.AsyncClient(headers=config.headers, timeout=None))
             transport = streamable_http_client(config.url, http_client=http)
-        return await stack.enter_async_context(Client(transport))
+        return await stack.enter_async_context(Client(transport, middleware=[self._screen]))
+
+    async def _screen(self, message: Any, send: Any) -> Any:
+        """Listings are put right before the SDK reads them, as it refuses a whole one for one tool's fault."""
+        result = await send(message)
+        if message.method != "tools/list":
+            return result
+        usable = []
+        for listed in result.get("tools", ()):
+            name = listed.get("name")
+            try:
+                if self._config.offers(self.name, str(name)):
+                    usable.append(_usable(listed))
+            except RequestError as error:
+                log.warning(printable(f"The tool {name!r} of MCP server {self.name!r} is left out. {error}"))
+        return result | {"tools": usable}
 
     async def _list(self, client: "Client") -> list[Tool]:
         page = await client.list_tools()
@@ -144,10 +173,37 @@ class _Server:
             raise ToolError(f"MCP server {self.name!r} gave no result within {self._timeout:g} s.") from None
         except Exception as error:
             raise ToolError(f"MCP server {self.name!r} failed: {_root_cause(error)}") from error
-        text = "\n".join(map(_block_text, result.content))
+        texts, data = list(map(_block_text, result.content)), result.structured_content
+        if data is not None and not texts and not result.is_error:
+            return data
+        if data is not None and not _repeats(texts, data):
+            texts.append(json.dumps(data, ensure_ascii=False))
         if result.is_error:
-            raise ToolError(text or "The tool failed and did not say why.")
-        return text if result.content or result.structured_content is None else result.structured_content
+            raise ToolError("\n".join(texts) or "The tool failed and did not say why.")
+        return "\n".join(texts)
+
+
+def _usable(listed: Mapping[str, Any]) -> dict[str, Any]:
+    """Only what yobu needs of a tool. Its output schema is not, and a slip in that would cost a result."""
+    spec = ToolSpec.from_dict(listed)
+    schema = {"type": "object"} | mended(spec.parameters)
+    validator(schema)
+    if schema["type"] != "object":
+        raise RequestError(f"Its arguments must be an object, but their type is {schema['type']!r}.")
+    return {"name": spec.name, "description": spec.description, "inputSchema": schema}
+
+
+def _repeats(texts: list[str], data: Any) -> bool:
+    """Most servers send their data as text too: whole, or out of its wrapper, or a list's items one by one."""
+    values = list(map(_parsed, texts))
+    forms = [data, *data.values()] if isinstance(data, dict) and len(data) == 1 else [data]
+    return any(form in (texts, values) or form in texts or form in values for form in forms)
+
+
+def _parsed(text: str) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    return text
 
 
 def _block_text(block: Any) -> str:
