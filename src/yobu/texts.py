@@ -86,5 +86,7 @@ def filled_lines(text: str) -> list[tuple[int, str]]:
 
 def _as_text(decoded: str, name: str, remedy: str) -> str:
     if "\0" in decoded:
-        raise RequestError(f"{name} is not text, or is UTF-32, or UTF-16 with no byte-order mark. {remedy}")
+        line = 1 + decoded.count("\n", 0, decoded.index("\0"))
+        causes = "It is damaged, or not text, or UTF-32, or UTF-16 with no byte-order mark"
+        raise RequestError(f"{name} has a null character in line {line}. {causes}. {remedy}")
     return re.sub(r"\r\n?", "\n", decoded)

@@ -1,8 +1,11 @@
 """The default engine against transformers, on tiny random checkpoints of every architecture that it accepts."""
 
+import json
+
 import numpy as np
 import pytest
 from engines.weights import write_checkpoint
+from safetensors.numpy import load_file, save_file
 
 from yobu.engines import onnx
 from yobu.engines.engine import Span
@@ -38,9 +41,21 @@ def test_every_architecture_has_a_case():
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_logits_agree_within_rounding(name, tmp_path, monkeypatch):
-    monkeypatch.setenv("YOBU_CACHE", str(tmp_path / "cache"))
-    folder = write_checkpoint(tmp_path / "model", name.split(",")[0], **CASES[name])
+def test_logits_agree_within_rounding(name, tmp_path, own_cache):
+    assert_agreement(write_checkpoint(tmp_path / "model", name.split(",")[0], **CASES[name]))
+
+
+@pytest.mark.parametrize("absent", [None, "lm_head.weight", "model.embed_tokens.weight"])
+def test_tying_only_stands_in_for_an_absent_tensor(absent, tmp_path, own_cache):
+    folder = write_checkpoint(tmp_path / "model")
+    tensors = load_file(folder / "model.safetensors")
+    save_file({name: tensors[name] for name in tensors if name != absent}, folder / "model.safetensors")
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"tie_word_embeddings": True}))
+    assert_agreement(folder)
+
+
+def assert_agreement(folder):
     tokens = np.random.default_rng(0).integers(256, size=64).tolist()
     with torch.no_grad():
         expected = transformers.AutoModelForCausalLM.from_pretrained(folder)(torch.tensor([tokens])).logits[0].numpy()

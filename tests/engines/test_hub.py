@@ -1,5 +1,6 @@
 """Downloading, and the ways in which it fails, against a hub on this machine."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -7,7 +8,9 @@ import sys
 
 import pytest
 from engines.mock_hub import REPO, Hub
+from engines.weights import needs
 from huggingface_hub import constants
+from safetensors.numpy import load, save
 
 import yobu
 from yobu import extras
@@ -152,6 +155,54 @@ def test_a_missing_extra_is_reported_before_the_weights_are_downloaded(hub, monk
     with pytest.raises(LoadError, match=r"pip install \"\.\[gguf\]\""):
         answers(f"{REPO}:Q4_K_M")
     assert not {"model.safetensors", "m-Q4_K_M.gguf"} & set(hub.downloaded)
+
+
+@pytest.mark.parametrize(
+    "shards",
+    [
+        ["model-00000-of-00001.safetensors", "model-00001-of-00001.safetensors"],
+        ["model.safetensors-00001-of-00001.safetensors"],
+        ["model-1-of-2.safetensors", "weights/head.safetensors"],
+    ],
+)
+@pytest.mark.parametrize("engine", ["onnx", "transformers"])
+def test_shards_are_those_that_the_index_names(hub, tiny_checkpoint, shards, engine):
+    needs(engine)
+    tensors = load(hub.files.pop("model.safetensors"))
+    homes = {name: shards[at % len(shards)] for at, name in enumerate(tensors)}
+    hub.files |= {shard: save({name: tensors[name] for name in tensors if homes[name] == shard}) for shard in shards}
+    hub.files["model.safetensors.index.json"] = json.dumps({"metadata": {}, "weight_map": homes}).encode()
+    hub.files["model-00001-of-00009.safetensors"] = b"of an earlier upload"
+    assert answers(engine=engine) == answers(tiny_checkpoint, engine=engine)
+    assert [name for name in hub.downloaded if name.endswith(".safetensors")] == shards
+    hub.requests.clear()
+    answers(engine=engine)
+    assert hub.requests == []
+
+
+@pytest.mark.parametrize(
+    ("files", "settings", "has_extra", "message"),
+    [
+        ({"model.safetensors": None}, {}, False, "in PyTorch's format.*needs the transformers extra"),
+        ({"tokenizer.json": None, "tokenizer.model": b"x"}, {}, False, "no tokenizer.json.*transformers extra"),
+        ({"config.json": None, "adapter_config.json": b"{}"}, {}, False, "only an adapter"),
+        ({}, {"model_type": "not_yet"}, True, "does not know model_type 'not_yet'"),
+        ({}, {"model_type": "own", "auto_map": {"AutoConfig": "modeling.Config"}}, True, "trust-remote-code"),
+        ({}, {"model_type": "t5"}, True, "not a causal language model"),
+        ({}, {"quantization_config": {"quant_method": "aqlm"}}, True, "aqlm"),
+        ({}, {"quantization_config": {"quant_method": "exl2"}}, True, "exl2"),
+    ],
+)
+def test_what_cannot_be_loaded_is_told_before_the_download(hub, monkeypatch, files, settings, has_extra, message):
+    if has_extra:
+        needs("transformers")
+    else:
+        monkeypatch.setattr(extras, "find_spec", lambda _: None)
+    hub.files["config.json"] = json.dumps(json.loads(hub.files["config.json"]) | settings).encode()
+    hub.files = {name: content for name, content in (hub.files | files).items() if content}
+    with pytest.raises(LoadError, match=message):
+        answers()
+    assert set(hub.downloaded) <= {"config.json"}
 
 
 @pytest.mark.parametrize(

@@ -6,12 +6,14 @@ import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
-from engines.weights import CHATML, needs, write_checkpoint
+from engines.weights import CHATML, needs, write_checkpoint, write_ministral
 from safetensors.numpy import load_file, save_file
 
 import yobu
 from yobu.engines import memory
+from yobu.engines.engine import Span
 from yobu.errors import LoadError
 
 pytestmark = pytest.mark.usefixtures("own_cache")
@@ -42,6 +44,21 @@ def test_each_kind_of_weights_finds_its_engine(folder, tiny_gguf, tmp_path):
     assert engines == ["OnnxEngine", "TransformersEngine", *["LlamaCppEngine"] * 3]
 
 
+def test_ministral_3_loads_though_it_has_no_class_for_text_alone(tmp_path):
+    plain, quantised = (write_ministral(tmp_path / str(fp8), fp8) for fp8 in (False, True))
+    import torch
+    from transformers import Mistral3ForConditionalGeneration
+
+    tokens = list(range(5, 25))  # among them is the number that stands for an image
+    with torch.no_grad():
+        expected = Mistral3ForConditionalGeneration.from_pretrained(plain)(torch.tensor([tokens])).logits[0, -1].numpy()
+    for source, tolerance in ((plain, 1e-4), (quantised, 0.1)):
+        opened(source)
+        engine = needs("transformers").open_model(source, progress=False)
+        engine.forward([Span(0, 0, tokens[:12], [])])
+        assert np.std(engine.forward([Span(0, 12, tokens[12:], [7])])[0] - expected) < tolerance * expected.std()
+
+
 def test_the_default_engine_imports_nothing_heavy_that_it_does_not_need(folder):
     opened(folder)
     heavy = "{'torch', 'transformers', 'llama_cpp', 'onnx', 'httpx', 'httpx2', 'aiohttp'}"
@@ -67,7 +84,7 @@ def test_the_template_for_tools_is_preferred(folder):
 
 def test_a_template_can_be_given_as_a_file_or_as_text(folder, tmp_path):
     text = "{# mine #}" + CHATML
-    (tmp_path / "t.jinja").write_text(text)
+    (tmp_path / "t.jinja").write_text(text, "utf-16", newline="\r\n")
     assert [opened(folder, chat_template=given).format.template for given in (text, tmp_path / "t.jinja")] == [text] * 2
     with pytest.raises(LoadError, match=r"absent\.jinja: No such file"):
         opened(folder, chat_template="absent.jinja")

@@ -43,6 +43,37 @@ def write_checkpoint(folder, architecture="llama", shard_size="1GB", **settings)
     return _add_tokenizer_files(folder)
 
 
+def write_ministral(folder, fp8=False):
+    """As Ministral 3 is published: a language model beside one for images, and for Instruct in 8-bit floats."""
+    torch, transformers = pytest.importorskip("torch"), pytest.importorskip("transformers")
+    from safetensors import torch as files
+
+    sizes = {
+        "hidden_size": 64,
+        "intermediate_size": 64,
+        "num_hidden_layers": 2,
+        "num_attention_heads": 4,
+        "head_dim": 16,
+    }
+    text = sizes | {"model_type": "ministral3", "vocab_size": VOCABULARY_SIZE, "num_key_value_heads": 2}
+    config = transformers.Mistral3Config(text_config=text, vision_config=sizes | {"model_type": "pixtral"})
+    torch.manual_seed(0)
+    transformers.Mistral3ForConditionalGeneration(config).save_pretrained(folder)
+    if fp8:
+        tensors = files.load_file(folder / "model.safetensors")
+        for name in [name for name in tensors if "language_model" in name and name.endswith("_proj.weight")]:
+            scale = tensors[name].abs().max() / 448
+            tensors[name] = (tensors[name] / scale).to(torch.float8_e4m3fn)
+            tensors |= {f"{name}_scale_inv": scale, name.replace("weight", "activation_scale"): torch.tensor(1.0)}
+        files.save_file(tensors, folder / "model.safetensors")
+        config.quantization_config = {
+            "quant_method": "fp8", "activation_scheme": "static", "weight_block_size": None,
+            "modules_to_not_convert": ["model.vision_tower", "model.multi_modal_projector", "lm_head"],
+        }  # fmt: skip
+        config.save_pretrained(folder)
+    return _add_tokenizer_files(folder)
+
+
 def write_llama(folder):
     """Needs neither torch nor transformers."""
     config = {

@@ -11,6 +11,7 @@ from yobu.evaluation.report import compare, confidence_auroc, summarise
 from yobu.evaluation.runs import CaseResult
 from yobu.evaluation.scoring import verdict
 from yobu.messages import Call
+from yobu.resumable import locked
 
 PROPERTIES = {"city": {"type": "string"}, "days": {"type": "integer", "default": 1}}
 TOOLS = [{"name": "weather", "parameters": {"type": "object", "properties": PROPERTIES}}, {"name": "clock"}]
@@ -77,11 +78,37 @@ def test_the_files_and_rules_of_bfcl(tmp_path, arguments, kind):
         ([], "line 1, is not one JSON object"),
         ({"question": "?", "tools": TOOLS}, "it has no 'calls'"),
         ({"question": "?", "tools": TOOLS, "calls": [{"name": "x"}]}, "'x', which is not one of its tools"),
+        ({"question": "?", "tools": TOOLS, "calls": OSAKA}, "'calls' must be a list"),
+        ({"question": "?", "tools": TOOLS, "calls": ["clock"]}, "a call must be an object"),
+        ({"question": "?", "tools": TOOLS, "calls": [{"name": "weather", "city": "Osaka"}]}, "the key 'city'"),
+        ({"question": "?", "tools": TOOLS, "calls": [OSAKA | {"args": {}}]}, "the key 'args'"),
+        ({"question": "?", "tools": TOOLS, "calls": [{"name": "weather", "args": "city=1"}]}, "'args' must be a JSON"),
+        ({"question": "?", "tools": TOOLS, "calls": [{"name": "weather", "args": {"a": {"$any": "x"}}}]}, "a list"),
+        ({"question": "?", "tools": TOOLS, "calls": [], "system": "Be brief."}, "'system', which belongs in"),
     ],
 )
 def test_a_bad_case_is_named(tmp_path, row, message):
     with pytest.raises(RequestError, match=message):
         read_cases([write(tmp_path / "cases.jsonl", row)])
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        {"name": "weather", "args": {"city": ["Osaka"]}, "id": "1", "type": "tool_call"},
+        {"name": "weather", "parameters": {"city": ["Osaka"]}},
+        {"type": "tool_use", "name": "weather", "input": {"city": ["Osaka"]}},
+        {"Name": "weather", "Arguments": '{"city": ["Osaka"]}'},
+        Call("weather", {"city": ["Osaka"]}).to_dict(),
+        {"name": "weather", "arguments": {"city": [{"$any": ["Osaka", "大阪"]}]}},
+    ],
+)
+def test_a_call_may_be_written_as_any_client_writes_it(tmp_path, call):
+    (case,) = read_cases([write(tmp_path / "cases.jsonl", {"question": "?", "Tools": TOOLS, "calls": [call]})])
+    assert [verdict(case, [Call("weather", {"city": [city]})]) for city in ("Osaka", "Kobe")] == [
+        "right",
+        "wrong argument",
+    ]
 
 
 def test_the_figures():
@@ -104,14 +131,17 @@ def peer():
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             city = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][0]["content"]
-            self.send_response(503 if len(server.asked) == server.busy_after else 200)
+            self.send_response(server.status if len(server.asked) == server.busy_after else 200)
             self.end_headers()
             server.asked.append(city)
+            if len(server.asked) - 1 == server.busy_after:
+                return
             message = {"tool_calls": [Call("weather", {"city": 7 if city == "?" else city}).to_dict()]}
             self.wfile.write(json.dumps({"choices": [{"message": message}]}).encode())
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.asked, server.busy_after, server.url = [], None, f"http://127.0.0.1:{server.server_port}/v1"
+        server.status = 503
         threading.Thread(target=server.serve_forever).start()
         yield server
         server.shutdown()
@@ -136,6 +166,21 @@ def test_the_command_resumes_reports_and_compares(tmp_path, peer, capsys):
     assert "0 gained, 2 lost" in capsys.readouterr().out
     assert main([*command, "--max-tokens", "9"]) == 1
     assert "Name another file" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("status", [400, 408, 500, 502, 504, 200])
+def test_a_case_that_got_no_reply_fails_the_run_and_is_tried_again(tmp_path, peer, capsys, status):
+    rows = [{"question": city, "tools": TOOLS, "calls": [OSAKA]} for city in ("Osaka", "大阪")]
+    output = tmp_path / "results.jsonl"
+    command = ["eval", peer.url, str(write(tmp_path / "cases.jsonl", *rows)), "--output", str(output), "--json"]
+    peer.busy_after, peer.status = 0, status
+    assert main(command) == 1
+    assert f"HTTP {status}" in capsys.readouterr().err
+    output.write_text(output.read_text().strip(), "utf-16", newline="\r\n")  # as an editor may leave it
+    assert (main(command), json.loads(capsys.readouterr().out)["all"]["right"]) == (0, 2)
+    assert (main(command), peer.asked) == (0, ["Osaka", "大阪", "Osaka"])
+    with locked(output):
+        assert main(command) == 1 and "Another run is writing" in capsys.readouterr().err
 
 
 def test_a_real_model_is_measured(tmp_path, small_folder, capsys, monkeypatch):

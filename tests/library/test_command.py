@@ -1,6 +1,5 @@
 """`ask`, `chat` and `inspect`."""
 
-import io
 import json
 import signal
 import subprocess
@@ -8,7 +7,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from library.support import call
+from library.support import call, piped
 
 TOOLS = '''
 import os
@@ -104,7 +103,7 @@ def test_chat_keeps_the_conversation_until_it_is_cleared(script, command, monkey
     model = script("One.", "Two.", "Three.")
     asked, respond = [], model.respond
     monkeypatch.setattr(model, "respond", lambda request: asked.append(request.messages) or respond(request))
-    monkeypatch.setattr(sys, "stdin", io.StringIO("a\n\nb\n/clear\nc\n"))
+    monkeypatch.setattr(sys, "stdin", piped(b"a\n\nb\n/clear\nc\n"))
     assert command("chat", "m", "--system", "S").out == "One.\nTwo.\nThree.\n"
     assert [[each.content for each in turn] for turn in asked] == [["S", "a"], ["S", "a", "One.", "b"], ["S", "c"]]
 

@@ -1,13 +1,12 @@
 """`yobu extract`."""
 
-import asyncio
 import json
+import subprocess
 import sys
 from pathlib import Path
 
 import pytest
-
-import yobu
+from library.support import asked_for
 
 SCHEMA = {"type": "object", "properties": {"said": {"type": "string"}}, "required": ["said"]}
 
@@ -18,21 +17,8 @@ def schema_file(tmp_path):
 
 
 @pytest.fixture
-def echo(script, monkeypatch):
-    """A model that extracts each document's own text. Gives the list of those that it was asked for."""
-    asked = []
-
-    async def extract(self, messages, into, **options):
-        text = messages[-1]["content"]
-        asked.append(text)
-        if text == "slow":
-            while "last" not in asked:
-                await asyncio.sleep(0.001)
-        return {"said": text}
-
-    monkeypatch.setattr(yobu.Model, "aextract", extract)
-    monkeypatch.setattr(yobu, "load", lambda *arguments, **keywords: yobu.testing.scripted_model())
-    return asked
+def echo(monkeypatch):
+    return asked_for(monkeypatch)
 
 
 def said(text):
@@ -68,13 +54,13 @@ def test_tables_are_read_as_people_save_them(echo, command, name, content):
 
 
 def test_bad_and_overlong_documents_are_reported_and_the_rest_go_on(script, command):
-    lines = [b"{broken", b'"\x89J"', json.dumps("word " * 5000).encode(), b'"fine"']
+    lines = [b"{broken", rb'"\ud83d"', json.dumps("word " * 5000).encode(), b'"fine"']
     Path("a.jsonl").write_bytes(b"\n".join(lines))
     script('{"said": "fine"}')
     ran = command("extract", "m", "--schema", "s.json", "a.jsonl")
     assert said(ran.out) == [("a.jsonl:1", None), ("a.jsonl:2", None), ("a.jsonl:3", None), ("a.jsonl:4", "fine")]
     assert ran.status == 1
-    assert all(cause in ran.err for cause in ("Not valid JSON", "Not UTF-8", "context length", "3 of 4"))
+    assert all(cause in ran.err for cause in ("Not valid JSON", "half a character", "context length", "3 of 4"))
 
 
 def test_a_run_resumes_and_redoes_only_what_is_missing_or_changed(echo, command):
@@ -88,6 +74,48 @@ def test_a_run_resumes_and_redoes_only_what_is_missing_or_changed(echo, command)
     assert command(*arguments, "in").status == 0
     assert echo == ["A", "c"]
     assert said(Path("out.jsonl").read_text()) == [("other:1", "kept"), ("in:1", "A"), ("in:2", "b"), ("in:3", "c")]
+
+
+def test_a_file_is_done_once_under_whichever_name(echo, command, monkeypatch, tmp_path):
+    Path("docs").mkdir()
+    Path("docs/in").write_text("a\nb")
+    Path("link").symlink_to("docs")
+    arguments = "extract", "m", "--schema", tmp_path / "s.json", "--read-as", "lines", "-o", tmp_path / "out"
+    runs = [(".", "docs/in"), (".", tmp_path / "docs/in"), (".", "link"), (".", "docs", "link/in"), ("docs", "in")]
+    for folder, *inputs in [*runs, runs[0]]:
+        monkeypatch.chdir(tmp_path / folder)
+        assert command(*arguments, *inputs).status == 0
+        assert [text for _, text in said((tmp_path / "out").read_text())] == echo == ["a", "b"]
+
+
+def test_a_second_run_on_one_output_is_refused_until_the_first_is_gone(echo, command):
+    Path("in").write_text("a")
+    arguments = "extract", "m", "--schema", "s.json", "in", "-o"
+    code = "import yobu.cli; yobu.load = lambda *a, **k: input('loading\\n'); yobu.cli.main()"
+    pipes = {"stdin": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code, *arguments, "out"], **pipes) as first:
+        assert first.stderr.readline().strip() == b"loading"
+        second = command(*arguments, Path("out").resolve())
+        first.kill()
+    assert (second.status, echo) == (1, []) and "Another run is writing" in second.err
+    assert (command(*arguments, "out").status, said(Path("out").read_text())) == (0, [("in", "a")])
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_an_output_that_an_editor_saved_again_still_resumes(echo, command, encoding):
+    arguments = "extract", "m", "--schema", "s.json", "--read-as", "lines", "in", "-o", "out"
+    Path("in").write_text("雨", "utf-8")
+    command(*arguments)
+    Path("out").write_text(Path("out").read_text("utf-8").strip(), encoding, newline="\r\n")
+    Path("in").write_text("雨\nb", "utf-8")
+    assert (command(*arguments).status, echo) == (0, ["雨", "b"])
+    assert said(Path("out").read_text("utf-8")) == [("in:1", "雨"), ("in:2", "b")]
+
+
+def test_a_long_number_in_a_record_is_not_rounded(echo, command):
+    Path("a.jsonl").write_text('{"sum": 1.234567890123456789}')
+    command("extract", "m", "--schema", "s.json", "a.jsonl")
+    assert "1.234567890123456789" in echo[0]
 
 
 def test_an_output_of_other_work_is_left_alone(echo, command):

@@ -1,8 +1,10 @@
 """`yobu eval`."""
 
 import hashlib
+import io
 import re
-from contextlib import ExitStack
+import sys
+from contextlib import ExitStack, redirect_stdout
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -48,7 +50,8 @@ def eval(
     from yobu.progress import track
     from yobu.tools.files import load_tools
 
-    listed = read_cases(cases, [tool.spec for path in tools for tool in load_tools(path)])
+    with redirect_stdout(sys.stderr):  # a file of tools may print
+        listed = read_cases(cases, [tool.spec for path in tools for tool in load_tools(path)])
     baseline = runs.read_results(against) if against else None
     settings = {key: value for key, value in vars(loading).items() if value != getattr(ModelOptions(), key)}
     settings.pop("upstream_key", None)
@@ -67,6 +70,8 @@ def eval(
         note(f"Results are kept in {output}")
         results = list(track(runs.run(listed, target, label, output), "Cases", len(listed)))
     figures = report.summarise(results) | ({"against": report.compare(results, baseline)} if baseline else {})
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # as the other commands write, whatever the locale
     print(json_line(figures) if json else printable("\n".join(_lines(figures))))
     if failed := [result for result in results if result.error]:
         note(f"{failed[0].id}: {failed[0].error}", "red")

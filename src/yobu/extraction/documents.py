@@ -79,10 +79,11 @@ def _split(path: Path, form: InputForm, tell: Callable[[str], None]) -> Iterator
         return
     records: list[tuple[int, Any]]
     if kind in ("csv", "tsv"):
-        separator = form.separator or ("\t" if kind == "tsv" else None)
+        separator = form.separator or ("\t" if kind == "tsv" and "\t" in text else None)
         table = read_table(text, separator, form.header_line, form.field)
-        if table.remark:
-            tell(f"{path}: {table.remark}")
+        if table.left_out:
+            header = f"line {table.header.line} ({', '.join(table.header.filled)})"
+            tell(f"{path}: the header is on {header}. What is above it is left out; --header-line names another.")
         records = list(table.records())
     else:
         records = [(number, _json(line) if kind == "jsonl" else line) for number, line in filled_lines(text)]

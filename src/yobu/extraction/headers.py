@@ -1,8 +1,12 @@
-"""Finds a table's header below the titles and account details that exports put above it."""
+"""Finds a table's header below the titles and account details that exports put above it.
+
+Where the evidence is weak, a wrong guess would leave rows out, so the user is asked to name the line.
+"""
 
 import re
 from collections.abc import Sequence
 
+from yobu.errors import RequestError
 from yobu.extraction.rows import Row
 
 _TOP_ROWS = 50
@@ -16,28 +20,72 @@ def find_header(rows: Sequence[Row], column: str | None) -> Row:
     for later in range(at + 1, len(top) - 1):
         if _supersedes(top[later], top[at:later], top[later + 1 :][:_WITNESSES]):
             at = later
-    named = (row for row in (top[at], *top) if column and column.casefold() in map(str.casefold, row.cells))
-    return next(named, top[at])
+    others = (row for row in top if not _has_values(row))
+    return next((row for row in (top[at], *others) if row.has(column)), top[at])
 
 
-def is_one_column(rows: Sequence[Row], header: Row, text: str, separator: str) -> bool:
+def find_lone_header(rows: Sequence[Row], column: str | None) -> Row:
+    """In a single column a title looks like any other row, so only comments are passed over."""
+    named = [row for row in rows[:_TOP_ROWS] if row.has(column)]
+    return named[0] if named else next((row for row in rows if not _is_comment(row)), rows[0])
+
+
+def check_header(header: Row, below: Sequence[Row]) -> None:
+    """Refuse a guess that may be a row of data, or the header of a summary above the real table."""
+    if _has_values(header):
+        raise RequestError(
+            f"Line {header.line} ({', '.join(header.filled)}) looks like data, not like a header. "
+            "Give the header's line with --header-line, or --header-line 0 if there is none."
+        )
+    for at, row in enumerate(below[:_WITNESSES]):
+        witnesses = below[at + 1 :][:_WITNESSES]
+        is_rival = len(row.filled) >= max(2, len(header.filled)) and row.cells != header.cells
+        if is_rival and _is_set_off(row, witnesses) and _heads(row, witnesses):
+            raise _either(header, row)
+
+
+def is_one_column(rows: Sequence[Row], header: Row, header_text: str, separator: str) -> bool:
     """Whether the separators are only punctuation. A lone first cell is otherwise a title above a wider table."""
-    if len(rows[0].cells) != 1:
+    first = rows[0]
+    if len(header.cells) == 1:
+        return True
+    if len(first.cells) != 1:
         return False
     below = [row for row in rows if row.line > header.line]
-    mostly_split = 2 * sum(len(row.cells) > 1 for row in below) > len(below)
-    written = text.split("\n", header.line)[header.line - 1]
-    is_prose = separator in ",;" and written.count(separator) == written.count(f"{separator} ")
-    return header is rows[0] or not mostly_split or (is_prose and not _heads(header, below[:_WITNESSES]))
+    if not _most([_extent(header) <= len(row.cells) and _extent(row) <= len(header.cells) for row in below]):
+        return True
+    if _heads(header, below[:_WITNESSES]):
+        return False
+    is_prose = separator in ",;" and header_text.count(separator) == header_text.count(f"{separator} ")
+    is_title = _is_comment(first) or (header is rows[1] and _is_set_off(header, below))
+    if not (is_prose or is_title or separator == "\t"):
+        raise _either(first, header)
+    return is_prose
 
 
-def has_values(row: Row) -> bool:
-    return any(map(_is_value, row.cells))
+def _supersedes(row: Row, above: Sequence[Row], below: Sequence[Row]) -> bool:
+    """Whether `row` is a better header than the first row of `above`."""
+    current, *between = above
+    width = len(row.filled)
+    if _is_caption(row) or _has_values(row) or any(len(each.filled) >= width for each in between):
+        return False
+    set_off = _is_set_off(row, below)
+    is_unfit = _has_values(current) or _is_comment(current)
+    if width <= len(current.filled):
+        return is_unfit and (set_off or _heads(row, below))
+    outgrown = all(_extent(each) > _extent(current) for each in below)
+    return _heads(row, below) or (outgrown and (set_off or is_unfit))
 
 
-def _is_value(cell: str) -> bool:
-    """A number, an amount or a date, as no column is likely to be called."""
-    return bool(re.search(r"\d", cell)) and not any(map(str.isalpha, cell))
+def _heads(row: Row, below: Sequence[Row]) -> bool:
+    """It has only names, and most rows below are as wide and have values."""
+    return not _has_values(row) and _most([len(each.cells) >= _extent(row) and _has_values(each) for each in below])
+
+
+def _has_values(row: Row) -> bool:
+    """A number, an amount or a date. Columns are often called after years, but seldom after these."""
+    numbers = [cell for cell in row.filled if re.search(r"\d", cell) and not any(map(str.isalpha, cell))]
+    return not all(re.fullmatch(r"(19|20)\d\d", number) for number in numbers)
 
 
 def _is_caption(row: Row) -> bool:
@@ -46,24 +94,23 @@ def _is_caption(row: Row) -> bool:
     return len(labels) < 2 or (labels[0] and not all(labels))
 
 
-def _supersedes(row: Row, above: Sequence[Row], below: Sequence[Row]) -> bool:
-    """Whether `row` is a better header than the first row of `above`."""
-    current, *between = above
-    width = len(row.filled)
-    if _is_caption(row) or width < len(current.filled) or any(len(each.filled) >= width for each in between):
-        return False
-    set_off = row.line > above[-1].line + 1 or current.cells[0].startswith("# ")
-    if width == len(current.filled):
-        return (set_off or has_values(current)) and _heads(row, below)
-    outgrown = all(len(each.cells) >= width and any(each.cells[_extent(current) :]) for each in below)
-    return _heads(row, below) or (outgrown and (set_off or has_values(current)))
+def _is_comment(row: Row) -> bool:
+    return "".join(row.cells[:1]).startswith("# ")
 
 
-def _heads(row: Row, below: Sequence[Row]) -> bool:
-    """It has only names, and most rows below are as wide and have values."""
-    fitting = sum(len(each.cells) >= _extent(row) and has_values(each) for each in below)
-    return not has_values(row) and 2 * fitting > len(below)
+def _is_set_off(row: Row, below: Sequence[Row]) -> bool:
+    """By a blank row, in a table that does not have one after every row."""
+    return row.after_blank and not all(each.after_blank for each in below)
 
 
 def _extent(row: Row) -> int:
     return max((place for place, cell in enumerate(row.cells, 1) if cell), default=0)
+
+
+def _most(truths: list[bool]) -> bool:
+    return 2 * sum(truths) > len(truths)
+
+
+def _either(one: Row, other: Row) -> RequestError:
+    lines = (f"line {row.line} ({', '.join(row.filled)})" for row in (one, other))
+    return RequestError(f"The header may be {' or '.join(lines)}. Name its line with --header-line.")

@@ -58,9 +58,10 @@ class Journal:
             names = old["source"], old["source"].rpartition(":")[0]
             if any(resolve(name) in inputs for name in names):
                 return True
-            # A run in another folder wrote a path that leads nowhere from here. Its end and its text tell the document.
+            # A run in another folder wrote a path that leads nowhere from here. Its end and its text identify it.
             end = tuple(part for part in Path(old["source"]).parts if part != "..")
-            return any(new.parts[-len(end) :] == end for new in places[old["key"]]) and not any(map(os.path.exists, names))
+            has_twin = any(new.parts[-len(end) :] == end for new in places[old["key"]])
+            return has_twin and not any(map(os.path.exists, names))
 
         others = {record["source"]: record for record in self._old if not is_redone(record)}
         self._file.replace(map(json_line, [*others.values(), *self._records]))

@@ -3,13 +3,13 @@
 import csv
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from yobu.errors import RequestError
 
 ONE_COLUMN = "\0"  # as a separator: no text holds it
 _SEPARATORS = ",;\t|"
-_SAMPLE_LINES = 200
+_SAMPLE = 20_000  # characters that tell the separator
 _HINT = re.compile(r'\s*"?sep=(.)"?[,;\t|]*$', re.IGNORECASE | re.MULTILINE)  # Excel's, above the table
 
 
@@ -18,10 +18,14 @@ class Row:
     line: int
     cells: list[str] = field(default_factory=list)
     error: str = ""
+    after_blank: bool = False
 
     @property
     def filled(self) -> list[str]:
         return [cell for cell in self.cells if cell]
+
+    def has(self, name: str | None) -> bool:
+        return bool(name and name.casefold() in map(str.casefold, self.cells))
 
 
 def split_hint(text: str) -> tuple[str | None, str]:
@@ -32,26 +36,32 @@ def split_hint(text: str) -> tuple[str | None, str]:
 
 
 def detect_separator(text: str) -> str:
-    # Quoted text is no evidence, and its line breaks would use up the sample.
-    unquoted = re.sub(r'(?<![^,;\t|\n ])"(?:[^"]|"")*+"', "x", text)
-    lines = [line for line in unquoted.split("\n") if line.strip()][:_SAMPLE_LINES]
-    first = next((line for line in lines if set(line) & set(_SEPARATORS)), "")
-    # One that splits neither the first such line nor most lines is only punctuation in a few cells.
-    counts = {each: sum(each in line for line in lines) for each in _SEPARATORS}
-    candidates = [each for each in _SEPARATORS if each in first or 2 * counts[each] > len(lines)]
-    everywhere = [each for each in candidates if counts[each] == len(lines)]
-    candidates = everywhere or candidates
-    if len(candidates) < 2:
-        return candidates[0] if candidates else ","
     from clevercsv import Detector
 
-    dialect = Detector().detect("\n".join(lines), delimiters=candidates)
-    if not dialect or dialect.delimiter not in candidates:
-        raise RequestError(f"The separator may be {' or '.join(map(repr, candidates))}. Name it with --separator.")
-    return dialect.delimiter
+    sample = text if len(text) <= _SAMPLE else text[:_SAMPLE].rsplit("\n", 1)[0]
+    dialect = Detector().detect(sample.strip("\n"), delimiters=list(_SEPARATORS))
+    if dialect:
+        return dialect.delimiter or ","
+    # Several fit equally well, as all do in a single column.
+    first_line = sample.strip().partition("\n")[0]
+    found = [each for each in _SEPARATORS if each in first_line]
+    if len(found) > 1:
+        raise RequestError(f"The separator may be {' or '.join(map(repr, found))}. Name it with --separator.")
+    return found[0] if found else ","
 
 
-def read_rows(text: str, separator: str) -> Iterator[Row]:
+def read_rows(text: str, separator: str) -> list[Row]:
+    """Those that are not blank."""
+    rows, after_blank = [], False
+    for row in _all_rows(text, separator):
+        is_blank = not (row.filled or row.error)
+        if not is_blank:
+            rows.append(replace(row, after_blank=True) if after_blank else row)
+        after_blank = is_blank
+    return rows
+
+
+def _all_rows(text: str, separator: str) -> Iterator[Row]:
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
     lines = [line + "\n" for line in _without_padding(text, separator).split("\n")]
     at = 0
