@@ -79,6 +79,7 @@ def test_the_files_and_rules_of_bfcl(tmp_path, arguments, kind):
         ({"question": "?", "tools": TOOLS}, "it has no 'calls'"),
         ({"question": "?", "tools": TOOLS, "calls": [{"name": "x"}]}, "'x', which is not one of its tools"),
         ({"question": "?", "tools": TOOLS, "calls": OSAKA}, "'calls' must be a list"),
+        ({"question": "?", "tools": TOOLS, "calls": [{"name": "weather", "args": {"days": "2"}}]}, "does not take"),
         ({"question": "?", "tools": TOOLS, "calls": ["clock"]}, "a call must be an object"),
         ({"question": "?", "tools": TOOLS, "calls": [{"name": "weather", "city": "Osaka"}]}, "the key 'city'"),
         ({"question": "?", "tools": TOOLS, "calls": [OSAKA | {"args": {}}]}, "the key 'args'"),
@@ -104,7 +105,9 @@ def test_a_bad_case_is_named(tmp_path, row, message):
     ],
 )
 def test_a_call_may_be_written_as_any_client_writes_it(tmp_path, call):
-    (case,) = read_cases([write(tmp_path / "cases.jsonl", {"question": "?", "Tools": TOOLS, "calls": [call]})])
+    (case,) = read_cases(
+        [write(tmp_path / "cases.jsonl", {"question": "?", "Tools": [{"name": "weather"}], "calls": [call]})]
+    )
     assert [verdict(case, [Call("weather", {"city": [city]})]) for city in ("Osaka", "Kobe")] == [
         "right",
         "wrong argument",

@@ -73,7 +73,7 @@ def test_every_row_of_a_single_column_is_read_whole(read, cells):
 @pytest.mark.parametrize(
     ("name", "content", "texts"),
     [
-        ("a.tsv", 'id\ttext\n1\t"Dune" is long\n2\t"Never closed\n3\t5" nails\n', ['"Dune" is long', '"Never closed', '5" nails']),
+        ("a.tsv", 'id\ttext\n1\t"Dune" bores\n2\t"Open\n3\t5" nails\n', ['"Dune" bores', '"Open', '5" nails']),
         ("a.tsv", 'id\ttext\n1\t"Opens\n2\tCloses"\n', ['"Opens', 'Closes"']),
         ("a.tsv", 'id\ttext\n1\t"Two\nlines, ""quoted"""\n', ['Two\nlines, "quoted"']),
         ("a.tsv", "Name, title, rank\ttext\nA, B, C\tx\n", ["x"]),
@@ -105,6 +105,19 @@ def test_what_a_spreadsheet_writes_is_read_back(read, seed):
 @pytest.mark.parametrize("content", ['"Review"\n"Good"\n"Bad; slow"\n', "# Exported today\nReview\nGood\nBad; slow\n"])
 def test_a_single_column_may_be_quoted_or_have_comments_above(read, content):
     assert read(content)[1] == ['{"Review": "Good"}', '{"Review": "Bad; slow"}']
+
+
+def test_rows_without_figures_do_not_hide_the_header(read):
+    ran, asked = read("Owner,A. Person\n\nHistory\nDate,Sum,Text\n2031-01-02,4,Tea\n,,green\n")
+    assert (ran.status, [json.loads(row)["Text"] for row in asked]) == (0, ["Tea", "green"])
+
+
+def test_values_may_have_words_and_names_a_colon(read):
+    assert read("Owner,A. Person,\nDate,Text,Sum\n2 Jan 2031,Tea,4 EUR\n")[1] == [
+        '{"Date": "2 Jan 2031", "Text": "Tea", "Sum": "4 EUR"}'
+    ]
+    ran, asked = read("Name:,Comment\nAnn,Good\nBo,Bad\n")
+    assert (ran.status, asked) == (1, []) and "line 1 (Name:, Comment) or line 2" in ran.err
 
 
 def test_a_bad_row_costs_no_other(read):

@@ -13,6 +13,7 @@ from yobu.errors import RequestError
 from yobu.evaluation import bfcl
 from yobu.messages import Message, read_messages
 from yobu.request import Request, ToolSpec
+from yobu.schema.validation import problems
 from yobu.texts import filled_lines, read_text
 
 _ARGUMENTS = ("arguments", "args", "parameters", "input")
@@ -95,6 +96,11 @@ def _expected(call: Any, tools: Sequence[ToolSpec]) -> Expected:
     tool = next((tool for tool in tools if tool.name == name), None)
     if tool is None:
         raise RequestError(f"it expects a call of {name!r}, which is not one of its tools")
+    for key, value in arguments.items():
+        # Such as "2" for a number, as a spreadsheet exports it. No valid call could be right.
+        faults = [] if isinstance(value, dict) else problems(tool.parameters, {key: value})
+        if mistyped := [fault for fault in faults if (fault.keyword, fault.path) == ("type", (key,))]:
+            raise RequestError(f"it expects a value that {name!r} does not take. {mistyped[0].sentence}")
     # Writing a default and leaving it out make the same call.
     declared = tool.parameters.get("properties", {}).items()
     defaults = {key: schema["default"] for key, schema in declared if isinstance(schema, dict) and "default" in schema}

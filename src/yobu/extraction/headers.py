@@ -30,13 +30,17 @@ def find_lone_header(rows: Sequence[Row], column: str | None) -> Row:
     return named[0] if named else next((row for row in rows if not _is_comment(row)), rows[0])
 
 
-def check_header(header: Row, below: Sequence[Row]) -> None:
+def check_header(above: Sequence[Row], header: Row, below: Sequence[Row]) -> None:
     """Refuse a guess that may be a row of data, or the header of a summary above the real table."""
     if _has_values(header):
         raise RequestError(
             f"Line {header.line} ({', '.join(header.filled)}) looks like data, not like a header. "
             "Give the header's line with --header-line, or --header-line 0 if there is none."
         )
+    if above and 1 < len(header.filled) == len(above[-1].filled):
+        stands_out = _is_set_off(header, below) or _is_comment(above[-1]) or _heads(header, below[:_WITNESSES])
+        if not stands_out:
+            raise _either(above[-1], header)
     for at, row in enumerate(below[:_WITNESSES]):
         witnesses = below[at + 1 :][:_WITNESSES]
         is_rival = len(row.filled) >= max(2, len(header.filled)) and row.cells != header.cells
@@ -69,12 +73,13 @@ def _supersedes(row: Row, above: Sequence[Row], below: Sequence[Row]) -> bool:
     width = len(row.filled)
     if _is_caption(row) or _has_values(row) or any(len(each.filled) >= width for each in between):
         return False
-    set_off = _is_set_off(row, below)
+    set_off = _is_set_off(row, below) or (_is_caption(above[-1]) and _is_set_off(above[-1], below))
     is_unfit = _has_values(current) or _is_comment(current)
     if width <= len(current.filled):
         return is_unfit and (set_off or _heads(row, below))
     outgrown = all(_extent(each) > _extent(current) for each in below)
-    return _heads(row, below) or (outgrown and (set_off or is_unfit))
+    is_unlike_below = not _has_digits(row) and all(map(_has_digits, below))
+    return _heads(row, below) or (outgrown and (set_off or is_unfit or is_unlike_below))
 
 
 def _heads(row: Row, below: Sequence[Row]) -> bool:
@@ -86,6 +91,10 @@ def _has_values(row: Row) -> bool:
     """A number, an amount or a date. Columns are often called after years, but seldom after these."""
     numbers = [cell for cell in row.filled if re.search(r"\d", cell) and not any(map(str.isalpha, cell))]
     return not all(re.fullmatch(r"(19|20)\d\d", number) for number in numbers)
+
+
+def _has_digits(row: Row) -> bool:
+    return any(map(str.isdigit, "".join(row.cells)))
 
 
 def _is_caption(row: Row) -> bool:

@@ -1,5 +1,6 @@
 """A CSV or TSV file as records, each with its cells by the header's names."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -17,8 +18,9 @@ class Table:
     def records(self) -> Iterator[tuple[int, dict[str, str] | RequestError]]:
         """Each row's line, and its cells or what is wrong with it."""
         names = self.header.cells
+        counts = Counter(names)
         keys = [
-            name if name and names.count(name) == 1 else f"{name} (column {place})".strip()
+            name if name and counts[name] == 1 else f"{name} (column {place})".strip()
             for place, name in enumerate(names, 1)
         ]
         for row in self.rows:
@@ -57,10 +59,11 @@ def read_table(text: str, separator: str | None, header_line: int | None, column
         header = rows[0] if header_line else find_lone_header(rows, column)
     if header.error:
         raise RequestError(f"Line {header.line}, the header: {header.error}")
+    above = [row for row in rows if row.line < header.line]
     below = [row for row in rows if row.line > header.line]
     if not is_named:
-        check_header(header, below)
-    return Table(header, below, left_out=len(rows) - len(below) - 1)
+        check_header(above, header, below)
+    return Table(header, below, left_out=len(above))
 
 
 def _blanked_above(text: str, line: int) -> str:

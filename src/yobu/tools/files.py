@@ -24,6 +24,8 @@ _SCHEMA_KEYWORDS = {"type", "properties", "items", "enum", "const", "anyOf", "on
 def read_json(path: Path) -> Any:
     """Comments and trailing commas are allowed, as editors allow them."""
     text = read_text(path)
+    if not text.strip():
+        raise RequestError(f"{path} is empty.")
     try:
         return jsonc.loads(text)
     except json.JSONDecodeError as error:
