@@ -112,10 +112,10 @@ def test_text_never_becomes_a_control_token_of_a_gguf(tiny_gguf):
 
 
 def test_a_gguf_reads_text_like_its_checkpoint(small_gguf, small_model):
-    vocabulary, template = needs("gguf").gguf.read_text_side(small_gguf)
+    side = needs("gguf").gguf.read_text_side(small_gguf)
     text = "<|im_start|>user\n大阪の天気は？  It's 12.5°C\n\n<|im_end|>"
-    assert vocabulary.encode(text) == small_model.format.vocabulary.encode(text)
-    assert "You are a helpful AI assistant" in template
+    assert side.vocabulary.encode(text) == small_model.format.vocabulary.encode(text)
+    assert "You are a helpful AI assistant" in side.template
 
 
 def test_llama_cpp_prints_nothing(tiny_gguf, capfd):
