@@ -25,8 +25,8 @@ LAYERS = [
     {"prompt", "grammar", "sources", "generator"},
     {"syntax"},
     {"schema"},
-    {"request", "events", "clock"},
-    {"messages", "limits", "vocabulary", "extras"},
+    {"request", "events", "clock", "resumable"},
+    {"messages", "limits", "vocabulary", "extras", "texts"},
     {"errors", "bridge", "cache", "storage", "printable", "progress"},
 ]
 # The turn reaches an engine only through a TokenGenerator, and decoding knows nothing of tools.
@@ -34,7 +34,8 @@ APART = {
     *((part, "engines") for part in ("turn", "tools", "server", "remote")),
     *((part, used) for part in ("decoding", "engines") for used in ("format", "prompt", "grammar", "syntax", "schema")),
 }
-PACKAGES = {"llama_cpp": "llama_cpp_python"}  # where a module has not its package's name
+# Where a module has not its package's name.
+PACKAGES = {"llama_cpp": "llama_cpp_python", "jsonc": "json_with_comments", "dotenv": "python_dotenv"}
 
 
 def imports():
@@ -60,6 +61,7 @@ def test_all_that_is_imported_is_declared_and_the_reverse():
     extras = [line for name, lines in project["optional-dependencies"].items() if name != "dev" for line in lines]
     declared = {re.match(r"[\w-]+", line)[0].replace("-", "_") for line in project["dependencies"] + extras}
     imported = {name[0] for _, name in imports()} - {"yobu", *sys.stdlib_module_names}
+    imported.add("accelerate")  # by transformers, which does not declare it
     assert {PACKAGES.get(module, module) for module in imported} == declared
 
 
