@@ -42,7 +42,7 @@ class Guesser:
         if not request.callable_tools or position.part == "reasoning":
             return ()
         if not written and request.choice == "auto" and request.just_answered:  # most models now answer in words
-            return [(self._spell(list(request.just_answered[:1])), _REPEAT)] if self._profile.repeats_when_done else ()
+            return [(self._spell(list(request.just_answered[:1])), _REPEAT)] if self._profile.keeps_calling else ()
         if position.part != "calls" and not trigger.startswith(written):
             return ()
         section = written[max(written.find(trigger), 0) :]
