@@ -28,6 +28,7 @@ LAYERS = [
     {"request", "events", "clock", "resumable"},
     {"messages", "limits", "vocabulary", "extras", "texts"},
     {"errors", "bridge", "cache", "storage", "printable", "progress"},
+    {"exact"},
 ]
 # The turn reaches an engine only through a TokenGenerator, and decoding knows nothing of tools.
 APART = {
