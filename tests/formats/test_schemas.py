@@ -45,7 +45,7 @@ def walk_and_validate(turn, seeds):
     ("schema", "good", "bad"),
     [
         ({"type": "integer", "minimum": 5, "exclusiveMaximum": 30}, [5, 29], [4, 30, 5.5]),
-        ({"type": "integer", "multipleOf": 3}, [0, 9], [10]),
+        ({"type": "number", "maximum": 1, "exclusiveMaximum": True}, [0.5, -7], [1, 2]),
         ({"type": "number", "minimum": 0.5}, [0.5, 7], [0.25, -1]),
         ({"type": "string", "minLength": 2, "maxLength": 3}, ["日本", "a\nb"], ["a", "abcd"]),
         ({"type": "string", "minLength": 300, "maxLength": 2000}, ["</a" * 100], ["a"]),
@@ -90,7 +90,7 @@ def test_what_the_grammar_enforces(family, schema, good, bad):
         ({"type": "string", "pattern": "^(?!x)", "maxLength": 2}, "pattern", "x", "abc"),
         ({"type": "string", "format": "date"}, "format", "2031-02-29", "May"),
         ({"oneOf": [INTEGER, {"type": "number"}]}, "oneOf", 1, "a"),
-        ({"type": "number", "maximum": 1, "exclusiveMaximum": True}, "exclusiveMaximum", 1, 2),
+        ({"type": "integer", "multipleOf": 5, "maximum": 200}, "multipleOf", 17, 205),
         ({"type": "object", "minProperties": 1}, "minProperties", {}, 1),
     ],
 )

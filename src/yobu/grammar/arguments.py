@@ -2,11 +2,13 @@
 
 from typing import Any
 
-from yobu.grammar.lark import plain, quote
+from yobu.grammar.lark import but_not, plain, quote
 from yobu.grammar.values import Values, any_of
 from yobu.schema.variants import Variant
 from yobu.syntax.codecs import Codec, JsonObject, Keywords, Tagged
 from yobu.syntax.codecs.tagged import CDATA, CDATA_END
+
+_TAGGED_KEY = r'/[^<>"\x00-\x1F]+/'  # anything that cannot be taken for the markup round it
 
 
 def arguments_rule(codec: Codec, values: Values) -> str:
@@ -22,7 +24,7 @@ def arguments_rule(codec: Codec, values: Values) -> str:
 def _keywords(codec: Keywords, values: Values) -> str:
     def pair(key: str | list[str], schemas: list[Any]) -> str | None:
         value = values.value(schemas)
-        name = values.bare_key(key) if isinstance(key, list) else plain(codec.key(key))
+        name = values.other_key(key, bare=True) if isinstance(key, list) else plain(codec.key(key))
         return value and f'{name} "=" {any_of([value, values.inner_call])}'
 
     return values.arguments(pair, any_of(map(plain, codec.commas)) or "")
@@ -35,15 +37,13 @@ def _tagged(codec: Tagged, values: Values) -> str:
         variants = values.variants(schemas)
         string = any_of(_tagged_string(codec, values, each) for each in variants if "string" in each.types())
         other = any_of(rule for each in variants for kind, rule in values.choices(each).items() if kind != "string")
-        # llguidance panics if nothing but a control token can follow a number that has `multipleOf`.
-        gap = '" "?' if any(variant.all("multipleOf") for variant in variants) else ""
         value = any_of(
             [
                 string and f"{lark.markup(codec.before_string or codec.before_value)} {string}",
-                other and f"{lark.markup(codec.before_value)} {other} {gap} {lark.markup(codec.closer)}",
+                other and f"{lark.markup(codec.before_value)} {other} {lark.markup(codec.closer)}",
             ]
         )
-        name = values.bare_key(key) if isinstance(key, list) else plain(key)
+        name = lark.named("KEY", but_not(_TAGGED_KEY, key)) if isinstance(key, list) else plain(key)
         spacing = plain(codec.after_value.removeprefix(codec.closer))
         return value and f"{lark.markup(codec.before_key)} {name} {value} {spacing}"
 

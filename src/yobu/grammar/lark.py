@@ -83,6 +83,10 @@ def either(choices: Iterable[str]) -> str:
     return f"({' | '.join(dict.fromkeys(choices))})"
 
 
+def but_not(body: str, texts: list[str]) -> str:
+    return f"({body}) & ~{either(map(quote, texts))}" if texts else body
+
+
 def without(body: str, anywhere: Iterable[str] = (), first: Iterable[str] = ()) -> str:
     """The texts of `body` that contain none of `anywhere` and, white space aside, start with none of `first`."""
     clauses = [f"({body})", *(_lacking(text) for text in anywhere if text)]

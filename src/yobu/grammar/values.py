@@ -1,10 +1,11 @@
 """Compiles a JSON Schema to grammar rules in any dialect, with every object's keys in any order."""
 
+import json
 from collections.abc import Callable, Iterable
 from typing import Any, TypeAlias
 
-from yobu.grammar import scalars
-from yobu.grammar.lark import NOTHING, Lark, either, plain, quote
+from yobu.grammar import numbers, strings
+from yobu.grammar.lark import ANY, NOTHING, Lark, but_not, either, plain, quote, without
 from yobu.request import Schema
 from yobu.schema.validation import validator
 from yobu.schema.variants import Resolver, Variant
@@ -18,6 +19,8 @@ _BEYOND_GRAMMARS = {
     *("propertyNames", "patternProperties", "minProperties", "maxProperties", "unevaluatedProperties"),
     *("dependencies", "dependentRequired", "dependentSchemas"),
 }
+# These may ask for keys that `properties` does not declare.
+_INVITING = ("patternProperties", "propertyNames", "if", "dependencies", "dependentRequired", "dependentSchemas")
 _IDLE = (("uniqueItems", False), ("minProperties", 0), ("propertyNames", {"type": "string"}))
 _STRUCTURE = ("properties", "required", "additionalProperties", "items", "prefixItems", "minItems", "maxItems")
 _TRACKED_KEYS = 64  # a parametric rule remembers this many bits
@@ -76,9 +79,11 @@ class Values:
             return {kind: self._typed(kind, variant) for kind in variant.types()}
         if any(isinstance(value, dict | list) for value in constants):
             self.relaxed |= {keyword: None for keyword in _STRUCTURE if variant.all(keyword)}
+        if variant.all("pattern"):
+            self.relaxed["pattern"] = None
         others = [value for value in constants if not isinstance(value, str)]
-        strings = self._string(variant) if len(others) < len(constants) else None
-        return {"string": strings, "other": self._listed(others)}
+        texts = self._string(variant) if len(others) < len(constants) else None
+        return {"string": texts, "other": self._listed(others)}
 
     def arguments(self, pair: Pair, separator: str) -> str:
         """The members of the root object: a tool's arguments."""
@@ -95,8 +100,18 @@ class Values:
         value = self.value(schemas)
         return value and f"{self._key(key)} {plain(self.dialect.colon)} {value}"
 
-    def bare_key(self, taken: list[str]) -> str:
-        return self._other_key(f"/{WORD}+/", taken)
+    def other_key(self, taken: list[str], bare: bool) -> str:
+        """Any key but those `taken`, as a string or, where the syntax has that, `bare`."""
+        lark, delimiter = self.lark, self.dialect.delimiter
+        forms = [lark.named("KEY", but_not(f"/{WORD}+/", taken))] if bare else []
+        if delimiter:
+            forms.append(f"{lark.markup(delimiter)} {lark.then(but_not(without(ANY, [delimiter]), taken), delimiter)}")
+        elif taken:  # only the escapes that are needed, since any other could spell a declared key again
+            free = either(rf"/{m}([^{m}\\\x00-\x1F]|\\[{m}\\bfnrt])*{m}/" for m in self.dialect.quotes)
+            forms.append(lark.named("KEY", but_not(free, [t for key in taken for t in self.dialect.spellings(key)])))
+        else:
+            forms.append(lark.named("KEY", strings.quoted(Variant(), self.dialect.quotes, {})))
+        return either(forms)
 
     def raw_string(self, variant: Variant, closer: str, banned: list[str]) -> str | None:
         """A string that runs up to `closer`, and so cannot contain any of `banned`."""
@@ -106,7 +121,7 @@ class Values:
         low, high = variant.bounds("minLength", "maxLength")
         if high is not None and low > high:
             return None
-        return self.lark.then(scalars.raw(variant, banned, self.relaxed), closer)
+        return self.lark.then(strings.raw(variant, banned, self.relaxed), closer)
 
     def _typed(self, kind: str, variant: Variant) -> str | None:
         if kind == "object":
@@ -118,9 +133,8 @@ class Values:
             return self._string(variant)
         if kind in ("boolean", "null"):
             return self._listed([True, False] if kind == "boolean" else [None])
-        if rule := scalars.constrained(kind, variant, self.relaxed):
-            return self.lark.named(kind, rule)
-        return self.lark.named(kind.upper(), scalars.INTEGER if kind == "integer" else scalars.NUMBER)
+        body = numbers.number(kind, variant, self.relaxed)
+        return body and self.lark.named(kind.upper(), body)
 
     def _string(self, variant: Variant) -> str | None:
         if delimiter := self.dialect.delimiter:
@@ -131,15 +145,33 @@ class Values:
         low, high = variant.bounds("minLength", "maxLength")
         if high is not None and low > high:
             return None
-        if rule := scalars.constrained("string", variant, self.relaxed):
-            return self.lark.named("string", rule)
-        return self.lark.named("STRING", " | ".join(scalars.quoted(mark, low, high) for mark in self.dialect.quotes))
+        return self.lark.named("STRING", strings.quoted(variant, self.dialect.quotes, self.relaxed))
 
     def _listed(self, values: list[Any]) -> str | None:
         # One lexeme for all the scalars, or a long enum would overflow the parser's rows.
-        simple = [text for v in values if not isinstance(v, dict | list) for text in self.dialect.spellings(v)]
-        rules = [self._fixed(self.dialect.write(value)) for value in values if isinstance(value, dict | list)]
-        return any_of([self.lark.named("ONE_OF", either(map(quote, simple))) if simple else None, *rules])
+        simple = [form for value in values if not isinstance(value, dict | list) for form in self._forms(value)]
+        rules = [self._constant(value) for value in values if isinstance(value, dict | list)]
+        return any_of([self.lark.named("ONE_OF", either(simple)) if simple else None, *rules])
+
+    def _forms(self, scalar: Any) -> list[str]:
+        if isinstance(scalar, int | float) and not isinstance(scalar, bool):
+            return [numbers.spellings_of(scalar)]
+        escaped = [json.dumps(scalar)] if isinstance(scalar, str) else []
+        return [quote(text) for text in (*self.dialect.spellings(scalar), *escaped)]
+
+    def _constant(self, value: Any) -> str | None:
+        comma = plain(self.dialect.comma)
+        if isinstance(value, list):
+            return f'"[" {f" {comma} ".join(self._constant(item) or NOTHING for item in value)} "]"'
+        if isinstance(value, dict) and len(value) <= _TRACKED_KEYS:
+
+            def pair(key: Any, schemas: list[Any]) -> str:
+                return f"{self._key(key)} {plain(self.dialect.colon)} {self._constant(value[key])}"
+
+            return f'"{{" {self._members(Variant(({"required": list(value)},)), False, pair, comma)} "}}"'
+        if isinstance(value, dict) or (isinstance(value, str) and self.dialect.delimiter):
+            return self._fixed(self.dialect.write(value))
+        return self._listed([value])
 
     def _fixed(self, text: str) -> str:
         if not (delimiter := self.dialect.delimiter):
@@ -148,17 +180,10 @@ class Values:
 
     def _key(self, key: str | list[str]) -> str:
         if isinstance(key, list):
-            if self.dialect.delimiter:
-                return self.bare_key(key)
-            # Beside declared keys, escapes are left out: one could spell a declared key again.
-            free = (rf"/{m}[^{m}\\\x00-\x1F]*{m}/" if key else scalars.quoted(m) for m in self.dialect.quotes)
-            return self._other_key(either(free), [text for name in key for text in self.dialect.spellings(name)])
+            return self.other_key(key, bare=bool(self.dialect.delimiter))
         if self.dialect.delimiter:
             return self._fixed(self.dialect.key(key))
         return either(map(quote, self.dialect.spellings(key)))
-
-    def _other_key(self, body: str, taken: list[str]) -> str:
-        return self.lark.named("KEY", f"{body} & ~{either(map(quote, taken))}" if taken else body)
 
     def _array(self, variant: Variant) -> str | None:
         low, high = variant.bounds("minItems", "maxItems")
@@ -196,9 +221,7 @@ class Values:
         tracked, repeatable = fitting[:_TRACKED_KEYS], fitting[_TRACKED_KEYS:]
         if len(required) > _TRACKED_KEYS:
             self.relaxed["required"] = None
-        invited = any(extra is not False for extra in variant.all("additionalProperties"))
-        needed = max(variant.all("minProperties"), default=0) > len(keys) or variant.all("patternProperties")
-        if (takes_any or invited or needed) and (other := pair(keys, variant.member(None))):
+        if (takes_any or _invites_keys(variant)) and (other := pair(keys, variant.member(None))):
             repeatable.append(other)
         if not tracked:
             return f"({repeatable[0]} ({separator} {repeatable[0]})*)?" if repeatable else NOTHING
@@ -210,6 +233,13 @@ class Values:
         if_complete = f" %if is_ones([0:{min(len(required), _TRACKED_KEYS)}])" if required else ""
         self.lark.define(f"{rest}::_", f"{separator} {member}::_{if_any_left} | {NOTHING}{if_complete}")
         return f"{member}::0" if required else f"({member}::0)?"
+
+
+def _invites_keys(variant: Variant) -> bool:
+    """Whether the schema asks for keys beside those that it declares."""
+    extras = [*variant.all("additionalProperties"), *variant.all("unevaluatedProperties"), *variant.all("$dynamicRef")]
+    too_few = max(variant.all("minProperties"), default=0) > len(variant.keys())
+    return too_few or any(extra is not False for extra in extras) or any(map(variant.all, _INVITING))
 
 
 def any_of(rules: Iterable[str | None]) -> str | None:

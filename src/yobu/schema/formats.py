@@ -6,6 +6,7 @@ of their own, which Pydantic checks.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 from pydantic_core import CoreSchema, SchemaValidator, core_schema
 
@@ -72,5 +73,6 @@ FORMATS = {
 }
 
 
+@cache
 def python_checks() -> dict[str, Callable[[str], bool]]:
     return {name: SchemaValidator(each.python).isinstance_python for name, each in FORMATS.items() if each.python}

@@ -49,6 +49,13 @@ class Place:
         return [value for variant in self.variants for value in variant.constants() or ()]
 
     @cached_property
+    def wants_integers(self) -> bool:
+        """Whether every number that may stand here is an integer."""
+        kinds = {name for variant in self.variants if variant.constants() is None for name in variant.types()}
+        kinds |= {{int: "integer", float: "number"}.get(type(value), "") for value in self.choices}
+        return "integer" in kinds and "number" not in kinds
+
+    @cached_property
     def keys(self) -> list[str]:
         """The declared keys, in the schema's order."""
         declared = (properties for variant in self._of_type("object") for properties in variant.all("properties"))

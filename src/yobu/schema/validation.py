@@ -4,37 +4,36 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
-from itertools import islice
 from typing import Any
 
 import jsonschema_rs
 
-from yobu import clock, limits
+from yobu import clock, exact, limits
 from yobu.cache import Cache
 from yobu.errors import LimitError, RequestError
 from yobu.request import Schema, ToolSpec
+from yobu.schema.problems import Problem as Problem
+from yobu.schema.problems import compiled, diagnose, is_valid
 from yobu.schema.references import check_unfolding
+from yobu.schema.worker import problems_apart
 
-_MOST_PROBLEMS = 8
-_LONGEST_PROBLEM = 300
-_validators: Cache[jsonschema_rs.Validator] = Cache(16 << 20, bytes_per_character=16)
-
-
-@dataclass(frozen=True)
-class Problem:
-    sentence: str  # fit to tell the model
-    path: tuple[str | int, ...] = ()  # of the part of the value that is at fault
-    keyword: str = ""  # that it breaks
+# Without these keywords, the work is at most the schema's size times the value's, and it is done in this process.
+_MAY_BE_SLOW = re.compile(r'"(\$ref|\$\w+Ref|pattern|patternProperties|unevaluated\w+)": ')
+_MOST_WORK_HERE = 4_000_000
+_within_limits: Cache[None] = Cache(1 << 20, bytes_per_character=0)
 
 
-def problems(schema: Schema, value: Any) -> list[Problem]:
-    """What is wrong with `value`. Empty when it is valid."""
-    checker = validator(schema)
+def problems(schema: Schema, value: Any, within: str | None = None) -> list[Problem]:
+    """What is wrong with `value`, or only with its member `within`. Raises LimitError if that costs too much."""
+    source = _checked_text(schema)
     try:
-        return [_problem(error) for error in islice(checker.iter_errors(value), _MOST_PROBLEMS)]
-    except ValueError as error:
+        written = exact.dumps(value, allow_nan=False)
+        written.encode()
+    except (TypeError, ValueError) as error:
         return [Problem(f"This is not a JSON value: {error}.")]
+    if _MAY_BE_SLOW.search(source) or len(source) * len(written) > _MOST_WORK_HERE:
+        return problems_apart(source, written, within)
+    return [] if is_valid(source, written) else diagnose(source, written, within)
 
 
 def in_words(found: Sequence[Problem]) -> str:
@@ -43,8 +42,7 @@ def in_words(found: Sequence[Problem]) -> str:
 
 def validator(schema: Schema) -> jsonschema_rs.Validator:
     """Raises RequestError unless `schema` is a legal JSON Schema within the limits."""
-    text = schema_text(schema)
-    return _validators.get(text, lambda: _compile(text))
+    return compiled(_checked_text(schema))
 
 
 def schema_text(schema: Any) -> str:
@@ -86,27 +84,19 @@ def depth(value: Any) -> int:
     return levels
 
 
-def _compile(text: str) -> jsonschema_rs.Validator:
+def _checked_text(schema: Schema) -> str:
+    text = schema_text(schema)
+    _within_limits.get(text, lambda: _check(text))
+    return text
+
+
+def _check(text: str) -> None:
     schema = json.loads(text)
     limits.check("levels in a schema", depth(schema))
     if '"$ref"' in text:
         check_unfolding(schema)
     _check_patterns(text)
-    # Schemas that name no draft often use an old one's tuples or boolean bounds.
-    drafts: tuple[Any, ...] = (
-        jsonschema_rs.validator_for,
-        jsonschema_rs.Draft201909Validator,
-        jsonschema_rs.Draft4Validator,
-    )
-    errors = []
-    for draft in drafts:
-        try:
-            checker: jsonschema_rs.Validator = draft(schema, validate_formats=True, offline=True)
-        except (ValueError, jsonschema_rs.ReferencingError) as error:
-            errors.append(error)
-        else:
-            return checker
-    raise RequestError(f"This is not a valid JSON Schema. {_sentence(errors[0])}")
+    compiled(text)
 
 
 def _check_patterns(text: str) -> None:
@@ -118,26 +108,3 @@ def _check_patterns(text: str) -> None:
                 jsonschema_rs.validator_for({"pattern": pattern})
             clock.check()
         clock.check()
-
-
-def _problem(error: jsonschema_rs.ValidationError) -> Problem:
-    path, keyword = tuple(error.instance_path), str(error.schema_path[-1]) if error.schema_path else ""
-    if keyword == "uniqueItems" and isinstance(error.instance, list):  # the validator blames the whole array
-        path += tuple(islice(_repeated(error.instance), 1))
-    return Problem(_sentence(error), path, keyword)
-
-
-def _repeated(items: list[Any]) -> Iterator[int]:
-    seen = set()
-    for index, item in enumerate(items):
-        if (text := json.dumps(item, sort_keys=True)) in seen:
-            yield index
-        seen.add(text)
-
-
-def _sentence(error: Exception) -> str:
-    message = getattr(error, "message", str(error))
-    if len(message) > _LONGEST_PROBLEM:  # the value comes first and may be huge; the rule that it broke comes last
-        message = f"{message[: _LONGEST_PROBLEM // 3]}…{message[-_LONGEST_PROBLEM * 2 // 3 :]}"
-    path = ".".join(map(str, getattr(error, "instance_path", ())))
-    return f"{path}: {message}." if path else f"{message}."

@@ -9,9 +9,10 @@ from yobu import clock, limits
 from yobu.request import Schema
 from yobu.schema.references import follow
 from yobu.schema.validation import validator
+from yobu.schema.walking import subschemas
 
 TYPES = ("string", "number", "integer", "boolean", "null", "array", "object")
-_SCALAR_KEYWORDS = {"type", "enum", "const", "minLength", "maxLength", "pattern", "format", "multipleOf"}
+_SCALAR_KEYWORDS = {"type", "enum", "const", "minLength", "maxLength", "format", "multipleOf"}
 _SCALAR_KEYWORDS |= {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
 _WITHOUT_RULES = {"$ref", "allOf", "anyOf", "oneOf", "$defs", "title", "description", "default"}
 _KINDS: dict[str, Any] = {
@@ -21,6 +22,7 @@ _KINDS: dict[str, Any] = {
     "properties": dict,
     "type": str | list,
 }
+_UNKNOWN: Schema = {"additionalProperties": True}  # stands for rules that were not followed, and may declare any key
 _MOST_VARIANTS = 500  # llguidance's parser has room for 2,000 choices at one place
 
 
@@ -49,7 +51,7 @@ class Variant:
         return [name for name in TYPES if name in allowed]
 
     def constants(self) -> list[Any] | None:
-        """The only values allowed, if they are listed."""
+        """The only values allowed, if they are listed. Patterns may be slow, so only validation applies them."""
         source = next((part for part in self.parts if "const" in part or "enum" in part), None)
         if source is None:
             return None
@@ -106,8 +108,9 @@ class Resolver:
         if id(schema) in trail or len(trail) > limits.LIMITS["levels in a schema"]:
             self.relaxed["$ref"] = None
             return [Variant()]
-        if "$id" in schema and schema is not self.root:  # references inside it start from there, not from the root
+        if schema is not self.root and _moves_references(schema):
             self.relaxed["$id"] = None
+            return [Variant((_UNKNOWN,))]
         trail = (*trail, id(schema))
         original, schema = schema, _well_formed(schema)
         variants = [Variant(() if schema.keys() <= _WITHOUT_RULES else (schema,))]
@@ -129,13 +132,19 @@ class Resolver:
         clock.check()
         if len(left) * len(right) > _MOST_VARIANTS:
             self.relaxed["anyOf"] = None
-            return left
+            return [Variant((*variant.parts, _UNKNOWN)) for variant in left]
         return [Variant(tuple({id(part): part for part in a.parts + b.parts}.values())) for a in left for b in right]
 
     def _target(self, reference: str) -> Any:
         if (target := follow(self.root, reference)) is None:
             self.relaxed["$ref"] = None
-        return True if target is None else target
+        return _UNKNOWN if target is None else target
+
+
+def _moves_references(schema: Schema) -> bool:
+    """Under an `$id`, references start from there and not from the root."""
+    has_address = not str(schema.get("$id", "#")).startswith("#")
+    return has_address and any("$ref" in inner for inner in subschemas(schema))
 
 
 def _well_formed(schema: Schema) -> Schema:

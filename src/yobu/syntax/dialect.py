@@ -5,6 +5,8 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from yobu import exact
+
 # Not `\w`: Python and llguidance disagree about it, and it is slow to compile.
 WORD = r"[0-9A-Za-z_.\-\u00a1-\U0010ffff]"
 BARE_KEY = re.compile(f"{WORD}+")
@@ -25,7 +27,7 @@ class Dialect:
         if isinstance(value, list | tuple):
             return f"[{self.comma.join(map(self.write, value))}]"
         if isinstance(value, int | float) and not isinstance(value, bool):
-            return json.dumps(value)
+            return exact.dumps(value)
         return self.spellings(value)[0]
 
     def key(self, key: str) -> str:

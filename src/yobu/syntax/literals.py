@@ -1,14 +1,14 @@
 """Reads a value in any dialect, and passes it on as JSON while it arrives. Nothing is ever evaluated."""
 
 import json
-import math
 import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from decimal import Decimal
 from typing import Any, Literal
 
-from yobu import limits
+from yobu import exact, limits
 from yobu.errors import GenerationError
 from yobu.schema.places import Place
 from yobu.syntax.cursor import Cursor, Emit, MalformedError, Reading
@@ -16,7 +16,8 @@ from yobu.syntax.dialect import JSON, WORD, Dialect
 from yobu.syntax.position import Level, Position
 
 _WORD = re.compile(rf"(?:{WORD}|\+)*")
-_NUMBER = re.compile(r"-?[0-9]+(\.[0-9]*)?([eE][+-]?[0-9]+)?")
+_NUMBER = re.compile(r"(-?)0*([0-9]+)(?:(\.[0-9]+)|\.)?([eE][+-]?0*[0-9]{1,3})?")
+_LONGEST_NUMBER = "characters in a number"
 _UNESCAPED = {'"': re.compile(r'[^"\\]*'), "'": re.compile(r"[^'\\]*")}
 _CONSTANTS = {"true": True, "false": False, "null": None, "True": True, "False": False, "None": None}
 _ESCAPES = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t", "\\": "\\", "/": "/", '"': '"', "'": "'"}
@@ -41,7 +42,7 @@ class Literals:
         first = yield from self.cursor.peek()
         if first == "{":
             return (yield from self.braced(place))
-        return (yield from (self._array(place) if first in _CLOSERS else self._word()))
+        return (yield from (self._array(place) if first in _CLOSERS else self._word(place)))
 
     def braced(self, place: Place) -> Reading[dict[str, Any]]:
         yield from self.cursor.expect("{")
@@ -115,17 +116,25 @@ class Literals:
             self.emit(", ")
         return level.begun
 
-    def _word(self) -> Reading[Any]:
+    def _word(self, place: Place) -> Reading[Any]:
         word = yield from self._bare()
         if self.inner_call and (yield from self.cursor.peek()) == "(":
             return (yield from self.inner_call(word))
-        value = _CONSTANTS[word] if word in _CONSTANTS else _number(word)
-        self.emit(json.dumps(value))
+        value = _CONSTANTS[word] if word in _CONSTANTS else _number(word, place)
+        self.emit(JSON.write(value))
         return value
 
     def _bare(self) -> Reading[str]:
         self._open("word")
-        yield from self.cursor.stream(_WORD, self.position.pieces.append)
+        size, most = 0, limits.LIMITS[_LONGEST_NUMBER]
+
+        def keep(piece: str) -> None:
+            nonlocal size
+            self.position.pieces.append(piece)
+            if (size := size + len(piece)) > most and self.position.pieces[0][0] in "-0123456789":
+                raise GenerationError(f"The model went past the limit on {_LONGEST_NUMBER}: {most:,}.")
+
+        yield from self.cursor.stream(_WORD, keep)
         return self._close()
 
     def _string(self) -> Reading[str | None]:
@@ -178,10 +187,12 @@ class Literals:
         return text
 
 
-def _number(word: str) -> int | float:
-    if not (match := _NUMBER.fullmatch(word)) or not math.isfinite(float(word)):
+def _number(word: str, place: Place) -> int | float:
+    if not (match := _NUMBER.fullmatch(word)):
         raise MalformedError
-    try:
-        return float(word) if match[1] or match[2] else int(word)
-    except ValueError:  # thousands of leading zeros
-        raise MalformedError from None
+    text = "".join(filter(None, match.groups()))
+    if not word.lstrip("-").isdigit():
+        value = Decimal(text)
+        if not (place.wants_integers and value == value.to_integral_value()):  # as 2.0 and 1e6 are
+            return exact.read_float(text if match[3] or match[4] else f"{text}.0")
+    return int(Decimal(text))

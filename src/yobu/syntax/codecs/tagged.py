@@ -7,7 +7,7 @@ from typing import Any
 from yobu.errors import GenerationError
 from yobu.request import Schema
 from yobu.schema.places import Place
-from yobu.schema.validation import validator
+from yobu.schema.validation import problems
 from yobu.schema.variants import Variant
 from yobu.syntax.cursor import Cursor, MalformedError, Reading, read_all
 from yobu.syntax.dialect import JSON, LOOSE_JSON, Dialect
@@ -69,15 +69,16 @@ class Tagged:
     def _read_value(self, literals: Literals, kinds: set[str], schema: Schema, key: str) -> Reading[Any]:
         """The schema decides whether `123` is a string, never the look of the text."""
         cursor, closers = literals.cursor, (self.closer, self.closer.strip())
+        place = literals.position.levels[-1].inner
         if "string" not in kinds:
-            value = yield from literals.value(literals.position.levels[-1].inner)
+            value = yield from literals.value(place)
             yield from cursor.expect(self.closer)
             return value
         if self.cdata and (yield from cursor.take(CDATA)):
             return (yield from literals.raw_string(CDATA_END + self.closer))
         if kinds == {"string"}:
             return (yield from literals.raw_string(*closers))
-        value = _string_or_other((yield from literals.raw_text(*closers)), schema, key)
+        value = _string_or_other((yield from literals.raw_text(*closers)), place, schema, key)
         literals.emit(JSON.write(value))
         return value
 
@@ -90,13 +91,13 @@ def _kinds(variants: list[Variant]) -> set[str]:
     return kinds or {"string"}  # no value fits, and validation will say so
 
 
-def _string_or_other(text: str, schema: Schema, key: str) -> Any:
+def _string_or_other(text: str, place: Place, schema: Schema, key: str) -> Any:
     """Where the schema allows both, text that spells a valid value of another type is that value."""
     cursor = Cursor(text, ended=True)
     try:
-        value = read_all(Literals(cursor).value(Place.root({})))
+        value = read_all(Literals(cursor).value(place))
     except (MalformedError, GenerationError):  # no literal, or one that is too deep
         return text
     if isinstance(value, str) or not cursor.exhausted or text[0].isspace():
         return text
-    return text if any(e.instance_path[:1] == [key] for e in validator(schema).iter_errors({key: value})) else value
+    return text if problems(schema, {key: value}, within=key) else value
