@@ -40,6 +40,12 @@ def read_float(text: str) -> float:
     return number if whole else ExactFloat(text)
 
 
+def as_integer(number: float) -> int | float:
+    """2.0 and 1e30 as ints, exactly. Any other number is left as it is."""
+    value = Decimal(repr(number))
+    return int(value) if value == value.to_integral_value() else number
+
+
 def loads(text: str | bytes, **options: Any) -> Any:
     return json.loads(text, parse_float=read_float, **options)
 

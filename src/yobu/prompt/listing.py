@@ -49,7 +49,8 @@ def _describe(schema: dict[str, Any]) -> tuple[str, list[str], dict[str, Any]]:
     if isinstance(options := schema.get("anyOf"), list) and "properties" not in schema:
         described = [_describe(_mapping(option)) for option in options]
         if not any("properties" in inner for _, _, inner in described):
-            kinds = [f"{kind} ({', '.join(notes)})" if notes else kind for kind, notes, _ in described]
+            said = (_mapping(option).get("description") for option in options)
+            kinds = [_line(kind, notes, text) for (kind, notes, _), text in zip(described, said, strict=True)]
             return " or ".join(kinds), _notes(schema, "anyOf"), schema
     kind = schema.get("type", "any")
     return " or ".join(map(str, kind)) if isinstance(kind, list) else str(kind), _notes(schema), schema

@@ -6,14 +6,29 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any
 
+from yobu.cache import Cache
 from yobu.errors import RequestError
 from yobu.messages import Message
 from yobu.prompt import preamble
 from yobu.prompt.history import Layout, arrange, for_template
 from yobu.prompt.profile import Profile
 from yobu.prompt.template import RenderError, Template
-from yobu.request import ToolSpec
+from yobu.request import Schema, ToolSpec
+from yobu.schema.forms import with_forms
+from yobu.schema.validation import schema_text
 from yobu.syntax.family import Family, Markers
+
+_RULE = "ProbePattern"
+_WITH_A_RULE = ToolSpec(
+    "probe_tool",
+    "A tool.",
+    {
+        "type": "object",
+        "properties": {"code": {"type": "string", "description": "A code.", "pattern": _RULE}},
+        "required": ["code"],
+    },
+)
+_shown: dict[bool, Cache[Schema]] = {rules: Cache(4 << 20, bytes_per_character=8) for rules in (False, True)}
 
 
 @dataclass(frozen=True)
@@ -30,6 +45,7 @@ class Renderer:
     family: Family
     reasoning: Markers | None = None
     profile: Profile = field(default_factory=Profile)
+    _hides_rules: dict[bool, bool] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def render(self, conversation: Conversation, layouts: Iterable[Layout]) -> str:
         """If the template refuses this history or these tools, it is given ever plainer ones."""
@@ -42,6 +58,17 @@ class Renderer:
         raise RequestError(f"The chat template cannot render this conversation: {reasons[0]}")
 
     def attempt(self, conversation: Conversation, layout: Layout) -> str:
+        rules = bool(conversation.tools) and layout.tools and self._leaves_out_rules(conversation, layout)
+        return self._render(replace(conversation, tools=[_told(tool, rules) for tool in conversation.tools]), layout)
+
+    def _leaves_out_rules(self, conversation: Conversation, layout: Layout) -> bool:
+        """Some templates show only a parameter's type and description."""
+        if layout.tools_as_text not in self._hides_rules:
+            probe = Conversation("", [Message("user", "Hi")], [_WITH_A_RULE], conversation.variables)
+            self._hides_rules[layout.tools_as_text] = _RULE not in self._render(probe, layout)
+        return self._hides_rules[layout.tools_as_text]
+
+    def _render(self, conversation: Conversation, layout: Layout) -> str:
         system, tools = conversation.system, conversation.tools
         if tools and not layout.tools:
             system, tools = preamble.system_text(self.profile.style, self.family, tools, system), ()
@@ -68,6 +95,11 @@ class Renderer:
             if shown:
                 raise
             return self.template.render(variables | {"tools": []})  # some templates always loop over them
+
+
+def _told(tool: ToolSpec, rules: bool) -> ToolSpec:
+    schema = tool.parameters
+    return replace(tool, parameters=_shown[rules].get(schema_text(schema), lambda: with_forms(schema, rules)))
 
 
 def _with_plainer(layouts: Iterable[Layout]) -> Iterator[Layout]:

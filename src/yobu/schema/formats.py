@@ -41,7 +41,8 @@ FORMATS = {
     "time": StringFormat(_A_TIME + _WITH_ZONE, _STRICT_TIME),
     "date-time": StringFormat(_A_MOMENT + _WITH_ZONE, f"{_DATE}[Tt]{_STRICT_TIME}"),
     "duration": StringFormat(_A_DURATION, _PERIOD),
-    **dict.fromkeys(("email", "idn-email"), StringFormat("an email address", _EMAIL, standard="email")),
+    "email": StringFormat("an email address", _EMAIL),
+    "idn-email": StringFormat("an email address", _EMAIL, standard="email"),
     **dict.fromkeys(("hostname", "idn-hostname"), StringFormat("a host name", r"[^ /:]+")),
     **dict.fromkeys(("uri", "iri"), StringFormat(_A_URL, _URL)),
     "ipv4": StringFormat("an IPv4 address", r"\d{1,3}(\.\d{1,3}){3}"),
@@ -69,6 +70,8 @@ FORMATS = {
     "python-duration": StringFormat(_A_DURATION, rf"[+-]?({_PERIOD}|\d.*)", core_schema.timedelta_schema(), "duration"),
     "python-uri": StringFormat(_A_URL, _URL, core_schema.url_schema(), "uri"),
     "python-uuid": StringFormat("a UUID", r"(urn:uuid:|\{)?[0-9a-fA-F-]{32,36}\}?", core_schema.uuid_schema(), "uuid"),
+    "python-ipv6": StringFormat("an IPv6 address", r"[0-9a-fA-F:.]+(%.+)?", standard="ipv6"),
+    "python-regex": StringFormat(standard="regex"),
     "python-decimal": StringFormat(python=core_schema.decimal_schema(), standard="decimal"),
 }
 

@@ -3,6 +3,8 @@
 import re
 
 from yobu.request import Schema
+from yobu.schema.formats import FORMATS
+from yobu.schema.patterns import as_written
 from yobu.schema.walking import rewrite
 
 # llama.cpp unrolls a bound into that many rules, and a grammar that it cannot build kills Ollama's runner.
@@ -21,7 +23,7 @@ _STRUCTURE = (
     "$defs",
     "definitions",
 )
-_CLASSES = {"\\d": "0-9", "\\w": "a-zA-Z0-9_"}
+_CLASSES = {"\\d": "0-9"}  # not `\w`, which would cut Zoë to Zo
 
 
 def ever_looser(schema: Schema) -> list[Schema]:
@@ -36,8 +38,10 @@ def ever_looser(schema: Schema) -> list[Schema]:
 
 def _safe(schema: Schema) -> Schema:
     kept = {key: value for key, value in schema.items() if key not in _BOUNDS or value <= _MOST_REPEATS}
-    if "pattern" in kept and (pattern := _plain_pattern(kept.pop("pattern"))):
+    if "pattern" in kept and (pattern := _plain_pattern(as_written(kept.pop("pattern")))):
         kept["pattern"] = pattern
+    if str(kept.get("format")) in FORMATS and FORMATS[kept["format"]].standard:  # theirs would allow too little
+        del kept["format"]
     return kept
 
 

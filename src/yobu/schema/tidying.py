@@ -9,6 +9,13 @@ _FIRST = ("type", "description", "properties", "required")  # Pydantic sorts key
 _NOISE = ("title", "discriminator")
 
 
+def described(schema: Schema, *notes: str) -> Schema:
+    """With `notes` after the description that it has."""
+    texts = [text for text in dict.fromkeys([schema.get("description", ""), *notes]) if text]
+    ended = [text if text.endswith((".", "!", "?", "。")) else f"{text}." for text in texts[:-1]]
+    return schema | {"description": " ".join([*ended, texts[-1]])} if texts else schema
+
+
 def tidied(root: Schema) -> Schema:
     """Without titles, and with every definition that is not recursive written in place."""
     definitions = root.get("$defs", {})
@@ -22,7 +29,8 @@ def tidied(root: Schema) -> Schema:
         name = kept.get("$ref", "").removeprefix("#/$defs/")
         if name in definitions and name not in (*within, *recursive):
             del kept["$ref"]
-            return tidy(definitions[name], (*within, name)) | kept
+            definition = tidy(definitions[name], (*within, name))
+            return described(definition | kept, definition.get("description", ""))
         if name in definitions and name not in recursive:
             recursive[name] = {}  # claimed first, so that its own references stay references
             recursive[name] = tidy(definitions[name], ())

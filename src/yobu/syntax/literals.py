@@ -5,7 +5,6 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from decimal import Decimal
 from typing import Any, Literal
 
 from yobu import exact, limits
@@ -191,8 +190,7 @@ def _number(word: str, place: Place) -> int | float:
     if not (match := _NUMBER.fullmatch(word)):
         raise MalformedError
     text = "".join(filter(None, match.groups()))
-    if not word.lstrip("-").isdigit():
-        value = Decimal(text)
-        if not (place.wants_integers and value == value.to_integral_value()):  # as 2.0 and 1e6 are
-            return exact.read_float(text if match[3] or match[4] else f"{text}.0")
-    return int(Decimal(text))
+    if word.lstrip("-").isdigit():
+        return int(text)
+    number = exact.read_float(text if match[3] or match[4] else f"{text}.0")
+    return exact.as_integer(number) if place.wants_integers else number

@@ -3,7 +3,6 @@
 import asyncio
 import contextvars
 import inspect
-import json
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
@@ -12,7 +11,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from yobu import bridge
+from yobu import bridge, exact
 from yobu.errors import ToolError
 from yobu.messages import Call
 from yobu.schema.validation import in_words, problems
@@ -31,7 +30,7 @@ class Outcome(Call):
 
     @property
     def text(self) -> str:
-        return self.data if isinstance(self.data, str) else json.dumps(self.data, ensure_ascii=False)
+        return self.data if isinstance(self.data, str) else exact.dumps(self.data)
 
 
 Approve: TypeAlias = Callable[[Call], object]  # may be async
@@ -74,7 +73,7 @@ class Executor:
             if failed := [outcome.name for outcome in done[start:] if outcome.error]:
                 raise ToolError(f"Not run, because the inner call to {failed[0]} failed.")
             if done[start:]:  # the turn could not validate the places where inner calls stood
-                self._validate(call, "an inner call's result does not fit")
+                await self._validate(call, "an inner call's result does not fit")
             return await self._approved(call)
         except ToolError as error:
             return _failure(call, error)
@@ -94,13 +93,13 @@ class Executor:
             return call
         if isinstance(verdict, Mapping):
             corrected = Call(call.name, jsonable(dict(verdict)), call.id)
-            self._validate(corrected, "the corrected arguments do not fit")
+            await self._validate(corrected, "the corrected arguments do not fit")
             return corrected
         reason = verdict.strip() if isinstance(verdict, str) else ""
         raise ToolError(f"The user refused this call. {reason}".strip())
 
-    def _validate(self, call: Call, cause: str) -> None:
-        if found := problems(self.tools[call.name].spec.parameters, call.arguments):
+    async def _validate(self, call: Call, cause: str) -> None:
+        if found := await bridge.offload(problems, self.tools[call.name].spec.parameters, call.arguments):
             raise ToolError(f"Not run, because {cause}. {in_words(found)}")
 
     async def _together(self, calls: Sequence[Call]) -> list[Outcome]:

@@ -1,12 +1,13 @@
 """Whatever a user calls a tool, as one value."""
 
-import json
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
+from yobu import exact
 from yobu.errors import RequestError
 from yobu.request import ToolSpec
+from yobu.schema.mending import mended_tool
 from yobu.tools.signatures import Signature
 from yobu.tools.types import typed_schema
 
@@ -55,9 +56,9 @@ def read_tools(sources: Iterable[ToolSource] | None) -> list[Tool]:
 
 def _read(source: ToolSource) -> Tool:
     if isinstance(source, Tool):
-        return source
+        return replace(source, spec=mended_tool(source.spec))
     if isinstance(source, Mapping):
-        return Tool(ToolSpec.from_dict(source))
+        return Tool(mended_tool(ToolSpec.from_dict(source)))
     if not callable(source):
         raise RequestError(f"A tool must be a function, a Pydantic model or a dict, not {source!r}.")
     if not isinstance(source, type):
@@ -67,4 +68,4 @@ def _read(source: ToolSource) -> Tool:
     if typed.schema.get("type") != "object":
         raise RequestError(f"{source.__name__} cannot be a tool: it has no named fields to be the arguments.")
     description = typed.schema.pop("description", "")
-    return Tool(ToolSpec(source.__name__, description, typed.schema), lambda values: typed.read(json.dumps(values)))
+    return Tool(ToolSpec(source.__name__, description, typed.schema), lambda values: typed.read(exact.dumps(values)))

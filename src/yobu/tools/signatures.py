@@ -2,23 +2,27 @@
 
 import functools
 import inspect
-import json
 from collections.abc import Callable
 from dataclasses import is_dataclass
 from datetime import date, time, timedelta
+from decimal import Decimal
 from enum import Enum
 from inspect import Parameter
 from pathlib import PurePath
 from types import SimpleNamespace
 from typing import Annotated, Any, get_type_hints
 
-import docstring_parser
 from pydantic import BaseModel, ConfigDict, Field, WithJsonSchema, create_model
 from pydantic.fields import FieldInfo
 
+from yobu import exact
 from yobu.errors import RequestError
+from yobu.schema.tidying import described
+from yobu.tools.docstrings import read_docstring
+from yobu.tools.scopes import names_around
 from yobu.tools.types import TypedSchema, admit_typed_dicts, typed_schema
 
+_TYPED_DEFAULTS = (bool, Enum, Decimal, date, time, timedelta, PurePath, BaseModel)
 _Number = Annotated[int | float, WithJsonSchema({"type": "number"})]
 
 
@@ -27,7 +31,9 @@ class Signature:
         self._function = function
         # What a partial has bound, a key for instance, is neither shown to the model nor left for it to change.
         bound = function.keywords if isinstance(function, functools.partial) else {}
-        self._source = inspect.unwrap(function.func if isinstance(function, functools.partial) else function)
+        given = function.func if isinstance(function, functools.partial) else function
+        self._source = inspect.unwrap(given)
+        self._names = names_around(given if inspect.isroutine(self._source) else self._source.__call__)
         self.name: str = getattr(self._source, "__name__", type(self._source).__name__)
         try:
             self._signature = inspect.signature(function)
@@ -38,17 +44,15 @@ class Signature:
             for each in self._signature.parameters.values()
             if each.kind != each.VAR_KEYWORD and each.name not in bound
         ]
-        docstring = docstring_parser.parse(inspect.getdoc(self._source) or "")
-        self.description = (docstring.description or "").strip()
-        self._notes = {each.arg_name.lstrip("*"): each.description for each in docstring.params}
+        self.description, notes = read_docstring(inspect.getdoc(self._source) or "")
         self._typed = self._build_schema()
         self.schema = self._typed.schema
-        for name, note in self._notes.items():
-            if note and name in self.schema["properties"]:
-                self.schema["properties"][name]["description"] = " ".join(note.split())
+        properties = self.schema["properties"]
+        for name in notes.keys() & properties.keys():
+            properties[name] = described(properties[name], notes[name])
 
     def call(self, arguments: dict[str, Any]) -> Any:
-        values = self._typed.read(json.dumps(arguments))
+        values = self._typed.read(exact.dumps(arguments))
         bound = self._signature.bind_partial()
         for parameter in self._parameters:
             if parameter.name in arguments or isinstance(parameter.default, FieldInfo):
@@ -73,7 +77,7 @@ class Signature:
 
     def _typed_schema(self, parameters: list[Parameter]) -> TypedSchema:
         fields: dict[str, Any] = {_field_name(parameter): self._field(parameter) for parameter in parameters}
-        return typed_schema(create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields))
+        return typed_schema(create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields), self._names)
 
     def _field(self, parameter: Parameter) -> tuple[Any, Any]:
         kind = _loose_type(parameter.default) if parameter.annotation is parameter.empty else self._resolve(parameter)
@@ -87,7 +91,7 @@ class Signature:
         """One annotation at a time, so that a return type imported only for type checkers does no harm."""
         code = self._source if inspect.isroutine(self._source) else type(self._source).__call__
         holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
-        return get_type_hints(holder, getattr(code, "__globals__", {}), include_extras=True)["hint"]
+        return get_type_hints(holder, getattr(code, "__globals__", {}), self._names, include_extras=True)["hint"]
 
 
 def _field_name(parameter: Parameter) -> str:
@@ -97,7 +101,7 @@ def _field_name(parameter: Parameter) -> str:
 
 def _loose_type(default: Any) -> Any:
     """What a default says of its parameter. `size=1` says "a number", not "a whole number"."""
-    if isinstance(default, bool | Enum | date | time | timedelta | PurePath | BaseModel) or is_dataclass(default):
+    if isinstance(default, _TYPED_DEFAULTS) or is_dataclass(default):
         return type(default)
     if isinstance(default, int | float):
         return _Number

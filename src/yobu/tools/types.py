@@ -1,6 +1,5 @@
 """Python types as JSON Schemas, and JSON as Python values."""
 
-import json
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -9,12 +8,16 @@ from typing import Any, get_args, get_type_hints, is_typeddict
 
 import typing_extensions
 from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter, ValidationError
-from pydantic.json_schema import GenerateJsonSchema
 
+from yobu import exact
 from yobu.errors import RequestError
 from yobu.request import Schema
-from yobu.schema.tidying import tidied
+from yobu.schema.mending import mended
+from yobu.schema.places import Place
+from yobu.schema.tidying import described, tidied
 from yobu.schema.validation import validator
+from yobu.tools.scopes import names_around
+from yobu.tools.type_schemas import FaithfulSchemas, notes_in
 
 
 @dataclass(frozen=True)
@@ -23,20 +26,46 @@ class TypedSchema:
     read: Callable[[str], Any]  # JSON text to a value; raises ValueError where a type's own checks refuse it
 
 
-def typed_schema(source: Any) -> TypedSchema:
-    """From a JSON Schema, or from any type that Pydantic knows."""
+def typed_schema(source: Any, names: Mapping[str, Any] | None = None) -> TypedSchema:
+    """From a JSON Schema, or from any type that Pydantic knows. `names` are for its postponed annotations."""
     if isinstance(source, Mapping):
-        validator(dict(source))
-        return TypedSchema(dict(source), json.loads)
+        validator(schema := mended(dict(source)))
+        return TypedSchema(schema, exact.loads)
     if isinstance(source, str):
         raise RequestError("A schema must be a type or a dict. Read JSON text with json.loads first.")
     try:
         admit_typed_dicts(source)
         adapter: TypeAdapter[Any] = TypeAdapter(source)
-        return TypedSchema(tidied(adapter.json_schema(schema_generator=_QuietSchemas)), adapter.validate_json)
+        if not adapter.pydantic_complete:
+            adapter.rebuild(_types_namespace={**_names_for(source), **(names or {})})
+        schema = described(tidied(adapter.json_schema(schema_generator=FaithfulSchemas)), *notes_in(source))
     except (PydanticUserError, PydanticUndefinedAnnotation) as error:
         reason = error.message.split(". ")[0].splitlines()[0]
         raise RequestError(f"{getattr(source, '__name__', source)} has no JSON form: {reason}") from error
+
+    def read(text: str) -> Any:
+        return adapter.validate_json(exact.dumps(_for_pydantic(exact.loads(text), Place.root(schema))))
+
+    return TypedSchema(schema, read)
+
+
+def _for_pydantic(value: Any, place: Place) -> Any:
+    """Pydantic reads a JSON number into a Decimal by way of a float, but reads a string exactly."""
+    if isinstance(value, dict):
+        return {key: _for_pydantic(item, place.member(key)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_for_pydantic(item, place.item(index)) for index, item in enumerate(value)]
+    if not isinstance(value, float):
+        return value
+    formats = [variant.all("format") for variant in place.variants if "string" in variant.types()]
+    if formats and all(each in (["python-decimal"], ["fraction"]) for each in formats):
+        return repr(value)
+    return exact.as_integer(value) if place.wants_integers else value
+
+
+def _names_for(kind: Any) -> dict[str, Any]:
+    inner = {name: value for each in get_args(kind) for name, value in _names_for(each).items()}
+    return inner | names_around(kind) if isinstance(kind, type) else inner
 
 
 def explain(error: BaseException) -> str:
@@ -53,7 +82,7 @@ def admit_typed_dicts(kind: Any, within: tuple[type, ...] = ()) -> None:
     inner = get_args(kind)
     if isinstance(kind, type) and kind not in within and (is_typeddict(kind) or is_dataclass(kind)):
         with suppress(NameError):  # Pydantic reports it
-            hints = get_type_hints(kind, localns={kind.__name__: kind}, include_extras=True)
+            hints = get_type_hints(kind, localns=names_around(kind), include_extras=True)
             inner = tuple(hints.values())
             if is_typeddict(kind):
                 _point_at_twin(kind, hints)
@@ -67,7 +96,3 @@ def _point_at_twin(kind: Any, hints: dict[str, Any]) -> None:
     twin = later.TypedDict(kind.__name__, keys)
     twin.__doc__ = kind.__doc__
     kind.__get_pydantic_core_schema__ = lambda source, handler: handler.generate_schema(twin)
-
-
-class _QuietSchemas(GenerateJsonSchema):
-    ignored_warning_kinds = {"skipped-choice", "non-serializable-default"}  # noqa: RUF012
