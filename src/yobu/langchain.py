@@ -1,6 +1,5 @@
 """yobu as a LangChain chat model, in process."""
 
-import json
 from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Sequence
 from contextlib import aclosing
 from typing import Any
@@ -8,10 +7,11 @@ from typing import Any
 from pydantic import ConfigDict, Field
 
 import yobu
-from yobu import bridge
+from yobu import bridge, exact
 from yobu.errors import GenerationError, RequestError
 from yobu.events import Done, Reasoning, Reply, Text
 from yobu.model import Model
+from yobu.tools.types import typed_schema
 
 try:
     from langchain_core.language_models import BaseChatModel, LangSmithParams, LanguageModelInput
@@ -70,8 +70,10 @@ class ChatYobu(BaseChatModel):
             if message.response_metadata["finish_reason"] != "stop":
                 raise GenerationError("The value was cut off by the token limit or the context.")
             if not is_model:
-                return json.loads(message.text)
-            return (getattr(schema, "model_validate_json", None) or schema.parse_raw)(message.text)  # type: ignore[union-attr]
+                return exact.loads(message.text)
+            return (typed_schema(schema).read if hasattr(schema, "model_json_schema") else schema.parse_raw)(
+                message.text
+            )  # type: ignore[union-attr]
 
         def with_raw(message: AIMessage) -> dict[str, Any]:
             try:

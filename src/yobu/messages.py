@@ -1,11 +1,11 @@
 """The plain values of a conversation, and their OpenAI-style spelling."""
 
-import json
 import secrets
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self, TypeAlias
 
+from yobu import exact
 from yobu.errors import RequestError
 
 Role: TypeAlias = Literal["system", "user", "assistant", "tool"]
@@ -55,7 +55,7 @@ class Call:
         return any(isinstance(value, Call) for value in leaves(self.arguments))
 
     def to_dict(self) -> dict[str, Any]:
-        arguments = json.dumps(self.arguments, ensure_ascii=False)
+        arguments = exact.dumps(self.arguments)
         return {"id": self.id, "type": "function", "function": {"name": self.name, "arguments": arguments}}
 
 
@@ -68,7 +68,9 @@ class Withheld(Call):
 
     @classmethod
     def of(cls, call: Call, reason: str, missing: tuple[str, ...] = ()) -> Self:
-        plain = json.loads(json.dumps(call.arguments, default=Call.to_dict)) if call.has_inner_calls else call.arguments
+        plain = (
+            exact.loads(exact.dumps(call.arguments, default=Call.to_dict)) if call.has_inner_calls else call.arguments
+        )
         return cls(**vars(replace(call, arguments=plain)), reason=reason, missing=missing)
 
     def to_record(self) -> dict[str, Any]:
@@ -145,7 +147,7 @@ def _part_text(part: Any) -> str:
 def _read_arguments(arguments: Any) -> dict[str, Any]:
     """Agents send back calls that another server cut off. Keep their text, so that the conversation can go on."""
     try:
-        value = json.loads(arguments) if isinstance(arguments, str) and arguments.strip() else arguments or {}
+        value = exact.loads(arguments) if isinstance(arguments, str) and arguments.strip() else arguments or {}
     except (ValueError, RecursionError):
         value = arguments
     return dict(value) if isinstance(value, Mapping) else {"invalid_arguments": arguments}

@@ -7,6 +7,7 @@ from yobu.messages import Call, Message
 from yobu.prompt.listing import list_tools
 from yobu.prompt.profile import PromptStyle
 from yobu.request import JsonForm, Request, Schema, ToolSpec
+from yobu.schema.forms import with_forms
 from yobu.syntax.family import Family
 
 # From the model card of HuggingFaceTB/SmolLM2-1.7B-Instruct (Apache-2.0), which the model was trained on. The tools
@@ -78,9 +79,10 @@ def results_text(results: Sequence[tuple[str, str]]) -> str:
 def with_schema(messages: Sequence[Message], schema: Schema) -> Sequence[Message]:
     """A grammar cannot tell the model what the fields mean. The schema goes first, where the prefix cache finds it."""
     text = json.dumps(schema, ensure_ascii=False)
-    if any(message.role == "system" and text in message.content for message in messages):
+    shown = json.dumps(with_forms(schema), ensure_ascii=False)
+    if shown == text and any(message.role == "system" and text in message.content for message in messages):
         return messages
-    return [Message("system", f"Answer with JSON of this schema: {text}"), *messages]
+    return [Message("system", f"Answer with JSON of this schema: {shown}"), *messages]
 
 
 def with_cues(request: Request) -> Iterator[Message]:

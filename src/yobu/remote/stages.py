@@ -5,13 +5,13 @@ its own syntax and key order. If that goes wrong, it writes the name and then th
 Either way the call is spelled out anew in the family's syntax, for the one parser to read.
 """
 
-import json
 import math
 from collections.abc import AsyncGenerator
 from typing import Any
 
 from llguidance.gbnf_to_lark import is_lark_syntax
 
+from yobu import exact
 from yobu.errors import GenerationError, RequestError
 from yobu.events import CallEnd, CallStart, Event, Text
 from yobu.generator import Job
@@ -200,7 +200,7 @@ class Stages:
         """None if it was cut off."""
         text = await self._reply.constrained(opening, schema)
         try:
-            value = json.loads(text, strict=False)
+            value = exact.loads(text, strict=False)
         except ValueError:
             if self._reply.cut_off:
                 return None

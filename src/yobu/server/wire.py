@@ -9,7 +9,7 @@ from pydantic_core import from_json, to_json
 from starlette.requests import Request
 from starlette.responses import Response
 
-from yobu import limits
+from yobu import exact, limits
 from yobu.errors import LimitError, RequestError
 from yobu.server.exchange import Frame, WireProtocol
 from yobu.server.failure import Failure
@@ -46,7 +46,7 @@ def parse(body: bytes) -> Any:
 
 
 def dump(value: Any) -> bytes:
-    packed = to_json(value, inf_nan_mode="null")
+    packed = exact.with_digits(lambda plain: to_json(plain, inf_nan_mode="null").decode(), value).encode()
     if not packed.isascii():
         for literal, escaped in _LINE_BREAKS:
             packed = packed.replace(literal, escaped)

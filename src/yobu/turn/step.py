@@ -1,10 +1,9 @@
 """One generation: its pieces become events, and it ends with an outcome."""
 
-import json
 from collections.abc import AsyncGenerator, Sequence
 from dataclasses import replace
 
-from yobu import bridge, limits
+from yobu import bridge, exact, limits
 from yobu.errors import GenerationError
 from yobu.events import ArgumentDelta, CallEnd, CallStart, Event, Reasoning, Text, Token, Tokens, Usage
 from yobu.generator import Chunk, End, Piece, TokenGenerator
@@ -177,7 +176,7 @@ async def _problems(schema: Schema, value: object) -> list[Problem]:
 
 async def _answer_problems(schema: Schema, text: str) -> list[Problem]:
     try:
-        value = json.loads(text)
+        value = exact.loads(text)
     except ValueError as error:
         return [Problem(f"It is not JSON: {error}.")]
     return await _problems(schema, value)

@@ -1,17 +1,17 @@
 """What the protocols' bodies have in common."""
 
-import json
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, ClassVar, TypeAlias, TypeVar
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 from pydantic_core import from_json
 
-from yobu import limits
+from yobu import exact, limits
 from yobu.errors import RequestError
 from yobu.events import Reply, Token
 from yobu.messages import Call, Message
 from yobu.request import JsonForm, Request, Sampling
+from yobu.schema.mending import mended, mended_request
 from yobu.server.exchange import Json, Visit
 
 T = TypeVar("T")
@@ -136,7 +136,7 @@ class TurnBody(Body):
             "drop_history": self.drop_history,
             "scope": visit.scope,
         }
-        return Request(**common | fields)
+        return mended_request(Request(**common | fields))
 
 
 def unsupported(option: str) -> RequestError:
@@ -151,11 +151,11 @@ def json_form(schema: Any) -> JsonForm:
         raise RequestError(f"The output schema is not valid JSON: {error}.") from None
     if not isinstance(value, dict):
         raise RequestError("The output schema must be a JSON object.")
-    return JsonForm(value)
+    return JsonForm(mended(value))
 
 
 def arguments_text(call: Call) -> str:
-    return json.dumps(call.arguments, ensure_ascii=False)
+    return exact.dumps(call.arguments)
 
 
 def pieces(text: str) -> list[str]:

@@ -12,7 +12,6 @@ from yobu.errors import RequestError
 from yobu.events import CallEnd, Done, Event, Reasoning, Reply, Start, Text, Tokens
 from yobu.messages import Call, Message
 from yobu.request import JsonForm, ToolSpec
-from yobu.schema.mending import mended
 from yobu.server.exchange import Endpoint, Exchange, Frame, Json, Visit, WireProtocol
 from yobu.server.failure import Failure
 from yobu.server.protocols.common import (
@@ -146,7 +145,9 @@ def _loaded(visit: Visit, body: OllamaBody) -> Json:
 def chat(visit: Visit, body: OllamaChatBody) -> OllamaTurn | Json:
     if not body.messages:
         return _loaded(visit, body)
-    return OllamaTurn(visit, body, list(map(_read_message, body.messages)), tools=tuple(map(_read_tool, body.tools)))
+    return OllamaTurn(
+        visit, body, list(map(_read_message, body.messages)), tools=tuple(map(ToolSpec.from_dict, body.tools))
+    )
 
 
 def generate(visit: Visit, body: GenerateBody) -> OllamaTurn | Json:
@@ -165,11 +166,6 @@ def _read_message(message: Json) -> Message:
         raise unsupported("images")
     renamed = {"name": message.get("tool_name") or message.get("name"), "reasoning": message.get("thinking")}
     return Message.from_dict(message | renamed | {"role": str(message.get("role")).lower()})
-
-
-def _read_tool(tool: Json) -> ToolSpec:
-    spec = ToolSpec.from_dict(tool)
-    return ToolSpec(spec.name, spec.description, mended(spec.parameters))
 
 
 def _details(visit: Visit) -> Json:

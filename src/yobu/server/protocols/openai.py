@@ -68,7 +68,7 @@ def read_format(wanted: Json | None) -> JsonForm | None:
         case None | {"type": "text"}:
             return None
         case {"json_schema": {"schema": dict(schema)}} | {"schema": dict(schema)}:
-            return JsonForm(schema)
+            return json_form(schema)
         case {"type": "json_object"}:
             return ANY_OBJECT
     raise RequestError("The output format must be of type text, json_object, or json_schema with a schema.")
