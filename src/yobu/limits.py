@@ -12,7 +12,7 @@ LIMITS = {
     "levels in a value": 100,
     "characters in a number": 3_000,
     "milliseconds to validate a value": 1_000,
-    "bytes to validate a value": 512 * 2**20,
+    "megabytes to validate a value": 512,
     "characters in a regular expression": 20_000,
     "characters in a grammar": 200_000,
     "rules and groups in a grammar": 1_500,

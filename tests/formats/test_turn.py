@@ -98,7 +98,7 @@ def test_nexusraven_nests_calls_only_when_asked():
     assert format.family.write(turn.calls(text)) == text
 
 
-@pytest.mark.parametrize("value", ["6*7", "open('x')", "__import__('os')", "[1]+[2]", "1e999"])
+@pytest.mark.parametrize("value", ["6*7", "open('x')", "__import__('os')", "[1]+[2]", "1e99999"])
 def test_nothing_is_evaluated(value):
     text = f"Call: f(bed={value})<bot_end>"
     assert Turn(format_of("nexusraven"), TOOL, nested=True).read(text) == ("", text, [])

@@ -74,6 +74,26 @@ def test_a_signature_and_docstring_become_the_spec(docstring):
 
 
 @pytest.mark.parametrize(
+    "parameters",
+    [
+        "Args:\n    city: Its\n        name.\n\n    days (int): How many.",
+        "Parameters\n----------\ncity : str\n    Its name.\ndays : int\n    How many.",
+        ":param city: Its\n    name.\n:type city: str\n:param int days: How many.",
+    ],
+)
+@pytest.mark.parametrize("before", ["", "Weather.\n\n"])
+@pytest.mark.parametrize(
+    "after", ["Never guess", "Note: not at sea.", "Returns:\n    Degrees.", "Notes\n-----\nNot at sea.", ":returns: C."]
+)
+def test_text_after_the_parameters_is_kept(before, parameters, after):
+    def weather(city: str, days: int): ...
+
+    weather.__doc__ = f"\n{before}{parameters}\n\n{after}"
+    assert yobu.tool(weather).spec.description == before + after
+    assert [schema["description"] for schema in properties(weather).values()] == ["Its name.", "How many."]
+
+
+@pytest.mark.parametrize(
     ("kind", "good", "value", "bad"),
     [
         (Colour, "red", Colour.RED, "green"),

@@ -17,7 +17,8 @@ _ZERO, _NOT_ZERO = "/[0.]+([eE].*)?/", "/[0.]*[1-9].*/"
 _MANTISSAS = {-1: r"0\.[1-9][0-9]*", **{power: f"[1-9][0-9]{{{power}}}{_FRACTION}" for power in range(3)}}
 _BOUNDED_NUMBER = rf"{_WHOLE}{_FRACTION}|({'|'.join(_MANTISSAS.values())})[eE][+-]?0?[0-9]{{1,3}}"
 # An integer may have as many decimals as its exponent takes back, as 2.5e6 has.
-_SCALED = (rf"(\.[0-9]{{{size}}}0*)?[eE]\+?(0?[{size}-9]|[1-9][0-9]{{1,2}})" for size in range(1, 10))
+_DECIMALS = {0: r"(\.0+)?", **{size: rf"\.[0-9]{{{size}}}0*" for size in range(1, 10)}}
+_SCALED = (rf"{decimals}[eE]\+?(0?[{size}-9]|[1-9][0-9]{{1,2}})" for size, decimals in _DECIMALS.items())
 _INTEGER = rf"{_WHOLE}(\.0+)?|[1-9][0-9]{{0,2}}({'|'.join(_SCALED)})"
 
 _LONGEST_BOUND = 400  # digits, when written out; the largest float has 309

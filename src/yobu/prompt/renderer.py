@@ -6,29 +6,27 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any
 
-from yobu.cache import Cache
+from yobu import clock
 from yobu.errors import RequestError
 from yobu.messages import Message
 from yobu.prompt import preamble
 from yobu.prompt.history import Layout, arrange, for_template
 from yobu.prompt.profile import Profile
 from yobu.prompt.template import RenderError, Template
-from yobu.request import Schema, ToolSpec
+from yobu.request import ToolSpec
 from yobu.schema.forms import with_forms
-from yobu.schema.validation import schema_text
 from yobu.syntax.family import Family, Markers
 
-_RULE = "ProbePattern"
-_WITH_A_RULE = ToolSpec(
+_RULES = {"code": {"type": "string", "pattern": "ProbePattern"}, "size": {"type": "number", "maximum": 73519}}
+_WITH_RULES = ToolSpec(
     "probe_tool",
     "A tool.",
     {
         "type": "object",
-        "properties": {"code": {"type": "string", "description": "A code.", "pattern": _RULE}},
-        "required": ["code"],
+        "properties": {key: schema | {"description": "A value."} for key, schema in _RULES.items()},
+        "required": list(_RULES),
     },
 )
-_shown: dict[bool, Cache[Schema]] = {rules: Cache(4 << 20, bytes_per_character=8) for rules in (False, True)}
 
 
 @dataclass(frozen=True)
@@ -59,13 +57,16 @@ class Renderer:
 
     def attempt(self, conversation: Conversation, layout: Layout) -> str:
         rules = bool(conversation.tools) and layout.tools and self._leaves_out_rules(conversation, layout)
-        return self._render(replace(conversation, tools=[_told(tool, rules) for tool in conversation.tools]), layout)
+        with clock.timed(clock.COMPILING):
+            told = [replace(tool, parameters=with_forms(tool.parameters, rules)) for tool in conversation.tools]
+        return self._render(replace(conversation, tools=told), layout)
 
     def _leaves_out_rules(self, conversation: Conversation, layout: Layout) -> bool:
         """Some templates show only a parameter's type and description."""
         if layout.tools_as_text not in self._hides_rules:
-            probe = Conversation("", [Message("user", "Hi")], [_WITH_A_RULE], conversation.variables)
-            self._hides_rules[layout.tools_as_text] = _RULE not in self._render(probe, layout)
+            probe = Conversation("", [Message("user", "Hi")], [_WITH_RULES], conversation.variables)
+            text = self._render(probe, layout)
+            self._hides_rules[layout.tools_as_text] = "ProbePattern" not in text or "73519" not in text
         return self._hides_rules[layout.tools_as_text]
 
     def _render(self, conversation: Conversation, layout: Layout) -> str:
@@ -95,11 +96,6 @@ class Renderer:
             if shown:
                 raise
             return self.template.render(variables | {"tools": []})  # some templates always loop over them
-
-
-def _told(tool: ToolSpec, rules: bool) -> ToolSpec:
-    schema = tool.parameters
-    return replace(tool, parameters=_shown[rules].get(schema_text(schema), lambda: with_forms(schema, rules)))
 
 
 def _with_plainer(layouts: Iterable[Layout]) -> Iterator[Layout]:

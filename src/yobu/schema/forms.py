@@ -4,10 +4,13 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
+from yobu import clock
+from yobu.cache import Cache
 from yobu.request import Schema
 from yobu.schema.formats import FORMATS
 from yobu.schema.patterns import as_written
 from yobu.schema.places import Place
+from yobu.schema.validation import schema_text
 from yobu.schema.variants import Resolver, Variant
 from yobu.schema.walking import map_children
 
@@ -21,6 +24,7 @@ _BOUND_WORDS = {
     "multipleOf": "a multiple of",
 }
 _MOST_CHOICES = 20  # that are worth listing once more
+_shown: Cache[Schema] = Cache(8 << 20, bytes_per_character=8)
 
 
 def form_of(place: Place) -> str:
@@ -36,6 +40,11 @@ def with_forms(root: Schema, rules: bool = False) -> Schema:
 
     Bounds and patterns explain themselves. `rules` puts them into words too, for a template that leaves them out.
     """
+    with clock.timed(clock.COMPILING):
+        return _shown.get(f"{rules}{schema_text(root)}", lambda: _with_forms(root, rules))
+
+
+def _with_forms(root: Schema, rules: bool) -> Schema:
     resolver = Resolver(root)
 
     def show(schema: Schema, is_place: bool) -> Schema:
@@ -99,7 +108,8 @@ def _string(variant: Variant, rules: bool) -> str:
     demands = [f"matching {as_written(pattern)}" for pattern in variant.all("pattern")]
     low, high = variant.bounds("minLength", "maxLength")
     if high is not None:
-        demands.append(f"of {low if low == high else f'{low} to {high}' if low else f'at most {high}'} characters")
+        lengths = str(high) if low == high else f"{low} to {high}" if low else f"at most {high}"
+        demands.append(f"of {lengths} characters")
     elif low > 1:
         demands.append(f"of at least {low} characters")
     return f"text {', '.join(demands)}" if demands else ""

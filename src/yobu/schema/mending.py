@@ -14,11 +14,10 @@ from yobu.schema.walking import map_children, subschemas
 
 _TYPE_NAMES = {
     **{name: name for name in TYPES},
-    **dict.fromkeys(("str", "text"), "string"),
     **dict.fromkeys(("int", "long", "int32", "int64"), "integer"),
-    **dict.fromkeys(("float", "double", "decimal"), "number"),
+    **dict.fromkeys(("float", "double"), "number"),
     **dict.fromkeys(("list", "tuple"), "array"),
-    **{"bool": "boolean", "dict": "object", "none": "null"},
+    **{"str": "string", "bool": "boolean", "dict": "object", "none": "null"},
 }
 _NUMERIC = re.compile(r"(min|max)(imum|Length|Items|Properties)|exclusiveM(in|ax)imum|multipleOf")
 _BOOLEAN = ("required", "nullable", "additionalProperties", "uniqueItems")

@@ -43,7 +43,7 @@ def diagnose(schema: str, value: str, within: str | None) -> list[Problem]:
 
 
 def _compile(text: str) -> jsonschema_rs.Validator:
-    schema, errors = json.loads(text), []
+    schema, errors = json.loads(text, parse_float=Decimal), []
     patterns = jsonschema_rs.FancyRegexOptions(syntax="engine" if f'"pattern": "{UNICODE}' in text else "ecma262")
     options = {"validate_formats": True, "offline": True, "formats": python_checks(), "pattern_options": patterns}
     # Schemas that name no draft often use an old one's tuples or boolean bounds.

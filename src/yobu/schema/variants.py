@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from itertools import combinations
 from typing import Any
 
@@ -60,7 +61,8 @@ class Variant:
             {key: part[key] for key in part if key in _SCALAR_KEYWORDS and not (part is source and key == keyword)}
             for part in self.parts
         ]
-        return list(filter(validator({"allOf": rules}).is_valid, listed))
+        fits = validator({"allOf": rules}).is_valid
+        return [value for value in listed if fits(Decimal(repr(value)) if isinstance(value, float) else value)]
 
     def keys(self) -> list[str]:
         """The declared keys, required ones first."""

@@ -17,10 +17,12 @@ from yobu import limits
 from yobu.errors import GenerationError, LimitError
 from yobu.schema.problems import Problem, compiled, diagnose, is_valid
 
-_TIME, _MEMORY = "milliseconds to validate a value", "bytes to validate a value"
+_TIME, _MEMORY = "milliseconds to validate a value", "megabytes to validate a value"
 _EXPLAINING = 0.2  # of the time. The verdict stands without its reasons, which can cost exponentially more
 _MOST_IDLE = 2
-_idle: dict[int, list["_Worker"]] = defaultdict(list)  # by process, as a forked child cannot share its parent's
+_idle: dict[int, list["_ValidatorProcess"]] = defaultdict(
+    list
+)  # by process, as a forked child cannot share its parent's
 
 
 def problems_apart(schema: str, value: str, within: str | None) -> list[Problem]:
@@ -46,7 +48,7 @@ def problems_apart(schema: str, value: str, within: str | None) -> list[Problem]
     return [Problem(sentence, tuple(path), keyword) for sentence, path, keyword in found]
 
 
-class _Worker:
+class _ValidatorProcess:
     """It reads and writes lines of JSON, and ends when its input does."""
 
     def __init__(self) -> None:
@@ -78,12 +80,12 @@ class _Worker:
             self.process.kill()
 
 
-def _take() -> _Worker:
+def _take() -> _ValidatorProcess:
     with suppress(IndexError):
         while (worker := _idle[os.getpid()].pop()).process.poll() is not None:
             worker.close()
         return worker
-    return _Worker()
+    return _ValidatorProcess()
 
 
 @atexit.register
@@ -98,7 +100,7 @@ def _serve() -> None:
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         with suppress(ValueError):  # a lower limit is in force
-            resource.setrlimit(resource.RLIMIT_DATA, (limits.LIMITS[_MEMORY],) * 2)
+            resource.setrlimit(resource.RLIMIT_DATA, (limits.LIMITS[_MEMORY] << 20,) * 2)
     print("true", flush=True)
     for line in sys.stdin:
         schema, value, within, seconds = json.loads(line)

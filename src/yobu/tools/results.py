@@ -55,7 +55,7 @@ def _from_numpy(value: Any) -> Any:
 def _from_pandas(table: Any) -> Any:
     """A table as a record for each row. Its index is kept, unless that only counts the rows."""
     cells = table.astype(object).where(table.notna(), None)
-    is_counted = table.index.names == [None] and table.index.dtype.kind == "i"
+    is_counted = table.index.names == [None] and table.index.tolist() == list(range(len(table)))
     if table.ndim == 1:
         return cells.tolist() if is_counted else _record(cells.index, cells)
     cells = cells if is_counted else cells.reset_index(allow_duplicates=True)

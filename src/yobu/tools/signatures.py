@@ -44,7 +44,7 @@ class Signature:
             for each in self._signature.parameters.values()
             if each.kind != each.VAR_KEYWORD and each.name not in bound
         ]
-        self.description, notes = read_docstring(inspect.getdoc(self._source) or "")
+        self.description, notes = read_docstring(inspect.getdoc(self._source) or "", self._signature.parameters)
         self._typed = self._build_schema()
         self.schema = self._typed.schema
         properties = self.schema["properties"]

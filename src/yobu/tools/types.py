@@ -1,5 +1,6 @@
 """Python types as JSON Schemas, and JSON as Python values."""
 
+import math
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -60,7 +61,11 @@ def _for_pydantic(value: Any, place: Place) -> Any:
     formats = [variant.all("format") for variant in place.variants if "string" in variant.types()]
     if formats and all(each in (["python-decimal"], ["fraction"]) for each in formats):
         return repr(value)
-    return exact.as_integer(value) if place.wants_integers else value
+    if place.wants_integers:
+        return exact.as_integer(value)
+    if math.isinf(value):
+        raise ValueError(f"{value!r} is too large for a float.")
+    return value
 
 
 def _names_for(kind: Any) -> dict[str, Any]:
