@@ -71,9 +71,9 @@ class ChatYobu(BaseChatModel):
                 raise GenerationError("The value was cut off by the token limit or the context.")
             if not is_model:
                 return exact.loads(message.text)
-            return (typed_schema(schema).read if hasattr(schema, "model_json_schema") else schema.parse_raw)(
-                message.text
-            )  # type: ignore[union-attr]
+            if hasattr(schema, "model_json_schema"):
+                return typed_schema(schema).read(message.text)
+            return schema.parse_raw(message.text)  # type: ignore[union-attr]
 
         def with_raw(message: AIMessage) -> dict[str, Any]:
             try:

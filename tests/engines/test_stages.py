@@ -98,8 +98,8 @@ def test_what_can_crash_an_upstream_is_never_sent():
         return ever_looser({"properties": {"pattern": keywords}})[0]["properties"]["pattern"]
 
     assert sent(maxLength=100_000, minLength=2) == {"minLength": 2}
-    assert sent(pattern=r"^(?:\d{3}|[\w.]+)\.x$") == {"pattern": r"^([0-9]{3}|[a-zA-Z0-9_.]+)\.x$"}
-    assert [sent(pattern=pattern) for pattern in ("a", r"^\p{L}$", "^a{1,5000}$", "^(?=a)a$")] == [{}] * 4
+    assert sent(pattern=r"^(?:\d{3}|[\d.]+)\.x$") == {"pattern": r"^([0-9]{3}|[0-9.]+)\.x$"}
+    assert [sent(pattern=pattern) for pattern in ("a", r"^\p{L}$", "^a{1,5000}$", "^(?=a)a$", r"^\w$")] == [{}] * 5
 
 
 def test_tools_with_an_output_schema(upstream, connect):

@@ -76,7 +76,8 @@ def test_threads_get_their_own_verdicts():
 
 
 def test_a_validating_process_that_has_ended_is_replaced():
-    assert (own := validating_processes())
+    own = validating_processes()
+    assert own
     for child in own:
         child.kill()
         child.wait()

@@ -9,7 +9,10 @@ from yobu.prompt.profile import profile_for
 from yobu.syntax.families import FAMILIES
 from yobu.testing import scripted_model
 
-QUESTION = "It's 'x', 「東京」, New York, 5% of [1, 2] or [a] or [\"\\ud83d\"], 007 on May 3rd, 2031, İ, \\, \ue000, \ud83d, -0.5."
+QUESTION = (
+    "It's 'x', 「東京」, New York, 5% of [1, 2] or [a] or [\"\\ud83d\"], "
+    "007 on May 3rd, 2031, İ, \\, \ue000, \ud83d, -0.5."
+)
 VALUES = [
     True,
     {},

@@ -98,6 +98,8 @@ def _characters(atom: str, flags: str, in_unicode: bool, mark: str) -> Translati
     except ValueError:
         return None
     narrow = [character for character in map(chr, range(128)) if checker.is_valid(character)]
+    if atom == "." and "\r" not in narrow:  # most engines take it, so a text that has it is refused whole
+        narrow.append("\r")
     wide, exact = _beyond_ascii(atom, flags, in_unicode)
     forms = [*_spelled(narrow, mark), *([wide] if wide else [])]
     if mark and wide and wide != r"\p{Nd}":  # no one escapes digits

@@ -17,16 +17,11 @@ from yobu.request import ToolSpec
 from yobu.schema.forms import with_forms
 from yobu.syntax.family import Family, Markers
 
-_RULES = {"code": {"type": "string", "pattern": "ProbePattern"}, "size": {"type": "number", "maximum": 73519}}
-_WITH_RULES = ToolSpec(
-    "probe_tool",
-    "A tool.",
-    {
-        "type": "object",
-        "properties": {key: schema | {"description": "A value."} for key, schema in _RULES.items()},
-        "required": list(_RULES),
-    },
-)
+_RULES = {
+    "code": {"type": "string", "description": "A code.", "pattern": "ProbePattern"},
+    "size": {"type": "number", "description": "A size.", "maximum": 73519},
+}
+_WITH_RULES = ToolSpec("probe_tool", "A tool.", {"type": "object", "properties": _RULES, "required": list(_RULES)})
 
 
 @dataclass(frozen=True)
