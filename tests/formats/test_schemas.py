@@ -114,6 +114,13 @@ def test_a_tool_with_hundreds_of_keys():
     assert turn.grammar.unenforced == {}
 
 
+def test_more_ranges_than_a_grammar_has_room_for_are_left_to_validation():
+    tools = [tool(f"t{n}", x={"type": "number", "minimum": n + 0.5, "maximum": 1000 * n + 7}) for n in range(700)]
+    turn = Turn(HERMES, *tools)
+    assert "t0" not in turn.grammar.unenforced and turn.grammar.unenforced["t699"] == ["minimum", "maximum"]
+    assert turn.allows(HERMES.family.write([Call("t699", {"x": 700.25})]))
+
+
 def test_a_tool_that_nothing_fits_leaves_the_others_working():
     turn = Turn(HERMES, takes(False), tool("g"))
     assert list(turn.grammar.unenforced) == ["f"]

@@ -16,6 +16,7 @@ from yobu.vocabulary import Vocabulary
 
 ANY = "/(?s:.*)/"
 NOTHING = '""'
+_ROOM_FOR_COSTLY = 400_000  # characters; llguidance refuses a grammar with about three times as many
 _ATOM = re.compile(rf'"(?:[^"\\]|\\.)*"|{WORD}+|.', re.DOTALL)
 
 
@@ -28,6 +29,8 @@ class Lark:
         self._names: dict[tuple[str, str], str] = {}
         self._count = 0
         self._size = 0
+        self._costly: set[str] = set()
+        self._room = _ROOM_FOR_COSTLY
 
     def source(self, start: str) -> str:
         return "\n".join([f"start: {start}", *self._lines, ""])
@@ -48,6 +51,13 @@ class Lark:
             self._names[stem, body] = self.new_name(stem)
             self.define(self._names[stem, body], body)
         return self._names[stem, body]
+
+    def affords(self, body: str) -> bool:
+        """Whether there is room for one more large lexeme that could be done without. If so, the room is taken."""
+        if body not in self._costly and len(body) <= self._room:
+            self._costly.add(body)
+            self._room -= len(body)
+        return body in self._costly
 
     def markup(self, text: str) -> str:
         """A family's own text, in which control tokens count. It stops short of a token that ends the turn."""

@@ -21,6 +21,7 @@ _DECIMALS = {0: r"(\.0+)?", **{size: rf"\.[0-9]{{{size}}}0*" for size in range(1
 _SCALED = (rf"{decimals}[eE]\+?(0?[{size}-9]|[1-9][0-9]{{1,2}})" for size, decimals in _DECIMALS.items())
 _INTEGER = rf"{_WHOLE}(\.0+)?|[1-9][0-9]{{0,2}}({'|'.join(_SCALED)})"
 
+BOUNDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum")
 _LONGEST_BOUND = 400  # digits, when written out; the largest float has 309
 
 

@@ -28,6 +28,7 @@ _MOST_KEYS = 1000  # llguidance's parser has room for 2,000 choices at one place
 _LONGEST_TUPLE = 32
 _MOST_COUNTED_ITEMS = 10_000
 _DEEPEST = 64
+_FEW = 100  # spellings of listed values, which any grammar has room for
 
 
 class Values:
@@ -134,6 +135,9 @@ class Values:
         if kind in ("boolean", "null"):
             return self._listed([True, False] if kind == "boolean" else [None])
         body = numbers.number(kind, variant, self.relaxed)
+        if body and not self.lark.affords(body):
+            self.relaxed |= {keyword: None for keyword in numbers.BOUNDS if variant.all(keyword)}
+            body = numbers.number(kind, Variant(), {})
         return body and self.lark.named(kind.upper(), body)
 
     def _string(self, variant: Variant) -> str | None:
@@ -149,7 +153,10 @@ class Values:
 
     def _listed(self, values: list[Any]) -> str | None:
         # One lexeme for all the scalars, or a long enum would overflow the parser's rows.
-        simple = [form for value in values if not isinstance(value, dict | list) for form in self._forms(value)]
+        scalars = [value for value in values if not isinstance(value, dict | list)]
+        simple = [form for value in scalars for form in self._forms(value)]
+        if len(simple) > _FEW and not self.lark.affords(either(simple)):
+            simple = [quote(text) for value in scalars for text in self.dialect.spellings(value)]
         rules = [self._constant(value) for value in values if isinstance(value, dict | list)]
         return any_of([self.lark.named("ONE_OF", either(simple)) if simple else None, *rules])
 
