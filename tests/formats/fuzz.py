@@ -12,7 +12,9 @@ from pathlib import Path
 import atheris
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
-with atheris.instrument_imports(include=["yobu.formats", "llguidance.gbnf_to_lark"]):
+with atheris.instrument_imports(
+    include=["yobu.grammar", "yobu.schema", "yobu.syntax", "yobu.prompt", "llguidance.gbnf_to_lark"]
+):
     from formats.support import Turn, format_of, summary
     from formats.test_families import CALLS, TOOLS
     from formats.test_schemas import takes, walk_and_validate

@@ -32,8 +32,8 @@ DATE = "a date as YYYY-MM-DD, year then month then day"
         ({"type": "string", "pattern": "^[A-Z]{2}$"}, "text matching ^[A-Z]{2}$"),
         ({"type": "string", "maxLength": 8}, "text of at most 8 characters"),
         ({"enum": ["a", 2]}, 'one of "a", 2'),
-        ({"enum": [1, 2], "x-enum-varnames": ["LOW", "HIGH"]}, "one of 1 for LOW, 2 for HIGH"),
-        ({"oneOf": [{"const": 1, "title": "Low"}, {"const": 2, "title": "High"}]}, "one of 1 for Low, 2 for High"),
+        ({"enum": [1, 2], "x-enum-varnames": ["LOW", "HIGH"]}, "LOW = 1, HIGH = 2"),
+        ({"oneOf": [{"const": 1, "title": "Low"}, {"const": 2, "title": "High"}]}, "Low = 1, High = 2"),
         ({"type": "string", "format": "my-own"}, ""),
         ({}, ""),
     ],
@@ -81,11 +81,11 @@ def route(
 
 
 TOLD = [
-    "Who takes it. (one of 1 for RETURNS, 2 for SHIPPING)",
+    "Who takes it. (RETURNS = 1, SHIPPING = 2)",
     "YYYY-MM-DDThh:mm:ss, year then month then day",
     "two-letter ISO code",
     "in lower case",
-    "How it should sound. Of the reply. (one of 1 for WARM, 2 for COLD)",
+    "How it should sound. Of the reply. (WARM = 1, COLD = 2)",
     "From the label. Without spaces.",
     "w{3}$",
     "0.875",

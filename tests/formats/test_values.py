@@ -14,7 +14,7 @@ from uuid import UUID
 
 import pytest
 from formats.support import Turn, format_of
-from formats.test_schemas import takes
+from formats.test_schemas import allows, takes
 from pydantic import AwareDatetime, Field, HttpUrl, NaiveDatetime, create_model
 
 import yobu
@@ -261,6 +261,38 @@ def test_a_key_that_only_a_condition_declares_can_be_written(writer):
     assert reply.calls == (Call("f", value),)
 
 
+ATOMS = r"""a B 1 é 山 / \/ " ' - \. \\ \n \x41 \u00e9 . \d \D \w \W \s \S \p{L} \P{L} \b ^ $ [a-c] [^a] [^\d] [^\w] [\w-]
+[\d/] [^\s"] [ぁ-ん] [^ぁ-ん] [\u3041-\u3093a] [\s\S] [\]\[] [a&] [+*?.] [^\S\n] [-a] [~~] [\b] \t \- \{""".split()  # noqa: SIM905
+
+
+def a_pattern(chance, depth=0):
+    def part():
+        inner = f"(?:{a_pattern(chance, 1)})" if not depth and chance.random() < 0.2 else chance.choice(ATOMS)
+        return inner + chance.choice(["", "", "", "*", "+?", "?", "{2}", "{0,2}"])
+
+    branches = ("".join(part() for _ in range(chance.randint(1, 2))) for _ in range(chance.choice([1, 1, 2])))
+    return "|".join(f"{chance.choice(['^', '^', ''])}{branch}{chance.choice(['$', '$', ''])}" for branch in branches)
+
+
+@pytest.mark.parametrize("family", CODECS)
+def test_a_pattern_excludes_no_match_and_says_when_it_allows_more(family):
+    format, matches = format_of(family), 0
+    for seed in range(200):
+        chance = random.Random(seed)
+        pattern = chance.choice(["", "", "(?u)", "(?i)", "(?u)(?i)"]) + a_pattern(chance)
+        tool = takes({"type": "string", "pattern": pattern})
+        try:
+            turn = Turn(format, tool, choice="required")
+        except yobu.RequestError:  # as when an anchor is repeated
+            continue
+        for _ in range(25):
+            text = "".join(chance.choices("aAbBc1１éÉ山あ/\"'-.\\\n\r\t \u3000\x08\x7f]{&~😀", k=chance.randint(0, 2)))
+            valid, allowed = not problems(tool.parameters, {"x": text}), allows(turn, x=text)
+            assert allowed == valid or (allowed and turn.grammar.unenforced), (pattern, text)
+            matches += valid
+    assert matches > 500
+
+
 def test_whole_numbers_arrive_as_ints_and_others_as_floats(writer):
     schema = {"type": "array", "prefixItems": [{"type": "integer"}] * 2, "items": {"type": "number"}}
     arguments, _ = writer.call(takes(schema).to_dict(), [*map(Spelled, ["2.5e6", "3.0", "2.5e-4", "19.90"]), 7])
@@ -282,7 +314,8 @@ def test_a_number_that_never_ends_is_an_error_not_a_shorter_number(writer):
         ({"type": "string", "format": "duration"}, "PT1.5H", "PT1.5H"),
         ({"type": "integer", "multipleOf": 5}, 17, "17 is not a multiple of 5"),
         (date | None, "2031-02-30", '"2031-02-30" is not a date as YYYY-MM-DD'),
-        (timedelta, "90 minutes", '"90 minutes" is not a duration as'),
+        (timedelta, "90 minutes", '"90 minutes" is not an ISO 8601 duration'),
+        (timedelta, "P2H", '"P2H" is not an ISO 8601 duration'),
         (Decimal, "1,234.50", '"1,234.50" is not a decimal'),
         (float, Spelled("1e400"), "too large for a float"),
     ],

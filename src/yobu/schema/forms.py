@@ -81,8 +81,7 @@ def _in_standard_terms(schema: Schema) -> Schema:
 
 
 def _named_choices(place: Place) -> str:
-    names = dict.fromkeys(f"{_json(value)} for {name}" for value, name in _names(place))
-    return f"one of {', '.join(names)}" if names else ""
+    return ", ".join(dict.fromkeys(f"{name} = {_json(value)}" for value, name in _names(place)))
 
 
 def _names(place: Place) -> Iterator[tuple[Any, Any]]:

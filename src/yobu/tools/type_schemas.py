@@ -55,7 +55,7 @@ class FaithfulSchemas(GenerateJsonSchema):
         if not issubclass(schema["cls"], Flag):
             return made | _member_names(members, made)
         del made["enum"]
-        names = ", ".join(f"{member.value} for {member.name}" for member in members)
+        names = ", ".join(f"{member.name} = {member.value}" for member in members)
         bounds = {"minimum": 0, "maximum": reduce(or_, (member.value for member in members))}
         return described(made | bounds, f"The sum of any of {names}.")
 
