@@ -32,7 +32,7 @@ LEFT = {
     "properties without a type": 12,
     "undeclared keys": 7,
     "needs another document": 6,
-    "the validator": 1,
+    "a meta-schema that switches validation off": 1,
 }
 
 
@@ -316,6 +316,8 @@ def test_a_number_that_never_ends_is_an_error_not_a_shorter_number(writer):
         (date | None, "2031-02-30", '"2031-02-30" is not a date as YYYY-MM-DD'),
         (timedelta, "90 minutes", '"90 minutes" is not an ISO 8601 duration'),
         (timedelta, "P2H", '"P2H" is not an ISO 8601 duration'),
+        (re.Pattern, "a(", "is not a regex"),
+        (IPv6Address, "1::2::3", "is not an IPv6 address"),
         (Decimal, "1,234.50", '"1,234.50" is not a decimal'),
         (float, Spelled("1e400"), "too large for a float"),
     ],
@@ -348,7 +350,9 @@ def why_left(writer, schema, value):
     try:
         tool = as_argument(schema)
         if found := problems(tool["parameters"], {"x": value}):
-            return "formats are checked" if found[0].keyword == "format" else "the validator"
+            return (
+                "formats are checked" if found[0].keyword == "format" else "a meta-schema that switches validation off"
+            )
         arguments, _ = writer.call(tool, value)
     except yobu.RequestError:
         return "needs another document"

@@ -4,9 +4,11 @@ Pydantic accepts more than the standard formats that it names, such as a time wi
 of their own, which Pydantic checks.
 """
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
+from ipaddress import IPv6Address
 
 from pydantic_core import CoreSchema, SchemaValidator, core_schema
 
@@ -17,6 +19,16 @@ class StringFormat:
     shape: str = ""  # a pattern for the whole string, which may allow too much but never too little
     python: CoreSchema | None = None  # what checks it, if the validator does not
     standard: str = ""  # the name that models know it by, where that is another
+
+
+def _read_by(read: Callable[[str], object]) -> CoreSchema:
+    def check(text: str) -> object:
+        try:
+            return read(text)
+        except (re.error, OverflowError, RecursionError) as error:
+            raise ValueError from error
+
+    return core_schema.no_info_plain_validator_function(check)
 
 
 _DATE = r"\d{4}-(0[1-9]|1[0-2])-(0[1-9]|[12]\d|3[01])"
@@ -69,8 +81,8 @@ FORMATS = {
     "python-duration": StringFormat(_A_DURATION, rf"[+-]?({_PERIOD}|\d.*)", core_schema.timedelta_schema(), "duration"),
     "python-uri": StringFormat(_A_URL, _URL, core_schema.url_schema(), "uri"),
     "python-uuid": StringFormat("a UUID", r"(urn:uuid:|\{)?[0-9a-fA-F-]{32,36}\}?", core_schema.uuid_schema(), "uuid"),
-    "python-ipv6": StringFormat("an IPv6 address", r"[0-9a-fA-F:.]+(%.+)?", standard="ipv6"),
-    "python-regex": StringFormat(standard="regex"),
+    "python-ipv6": StringFormat("an IPv6 address", r"[0-9a-fA-F:.]+(%.+)?", _read_by(IPv6Address), "ipv6"),
+    "python-regex": StringFormat(python=_read_by(re.compile), standard="regex"),
     "python-decimal": StringFormat(python=core_schema.decimal_schema(), standard="decimal"),
 }
 

@@ -18,7 +18,7 @@ from yobu.schema.references import check_unfolding
 from yobu.schema.worker import problems_apart
 
 # Without these keywords, the work is at most the schema's size times the value's, and it is done in this process.
-_MAY_BE_SLOW = re.compile(r'"(\$ref|\$\w+Ref|pattern|patternProperties|unevaluated\w+)": ')
+_MAY_BE_SLOW = re.compile(r'"(\$ref|\$\w+Ref|pattern|patternProperties|unevaluated\w+)": |regex"')
 _MOST_WORK_HERE = 4_000_000
 _within_limits: Cache[None] = Cache(1 << 20, bytes_per_character=0)
 

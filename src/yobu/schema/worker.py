@@ -122,6 +122,7 @@ def _ending_after(seconds: float) -> Iterator[None]:
         yield
         faulthandler.cancel_dump_traceback_later()
     else:
+        signal.signal(signal.SIGPROF, signal.SIG_DFL)  # the parent may have been ignoring it
         signal.setitimer(signal.ITIMER_PROF, seconds)
         yield
         signal.setitimer(signal.ITIMER_PROF, 0)
