@@ -30,8 +30,9 @@ def test_a_raw_string_with_a_huge_least_length():
     assert turn.grammar.unenforced == {"f": ["minLength"]} and allows(turn, x="a")
 
 
-def test_a_multiple_just_before_a_control_token():
-    turn = Turn(format_of("minicpm5", special=True), takes({"type": "number", "multipleOf": 2}), choice="required")
+@pytest.mark.parametrize("rules", [{"multipleOf": 2}, {"minimum": 8709, "maximum": 8709}])
+def test_a_number_just_before_a_control_token(rules):
+    turn = Turn(format_of("minicpm5", special=True), takes({"type": "integer", **rules}), choice="required")
     assert walk_and_validate(turn, range(40))
 
 

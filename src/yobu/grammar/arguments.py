@@ -4,6 +4,7 @@ import re
 from typing import Any
 
 from yobu.grammar.lark import but_not, plain, quote, without
+from yobu.grammar.numbers import BOUNDS
 from yobu.grammar.values import Values, any_of
 from yobu.schema.variants import Variant
 from yobu.syntax.codecs import Codec, JsonObject, Keywords, Tagged
@@ -39,7 +40,9 @@ def _tagged(codec: Tagged, values: Values) -> str:
         variants = values.variants(schemas)
         string = any_of(_tagged_string(codec, values, each) for each in variants if "string" in each.types())
         others = [rule for each in variants for kind, rule in values.choices(each).items() if kind != "string" and rule]
-        other = any_of(others) and f"{any_of(others)} {lark.markup(codec.closer)}"
+        # llguidance panics if nothing but a control token can follow a number that has reached its bound.
+        gap = '" "?' if any(variant.all(keyword) for variant in variants for keyword in BOUNDS) else ""
+        other = any_of(others) and f"{any_of(others)} {gap} {lark.markup(codec.closer)}"
         if string and other and not codec.before_string and any(map(_is_choosy, variants)):
             other = any_of([other, *(_beside_a_string(codec, values, rule) for rule in others)])
         value = any_of(
