@@ -45,7 +45,7 @@ def walk_and_validate(turn, seeds):
     ("schema", "good", "bad"),
     [
         ({"type": "integer", "minimum": 5, "exclusiveMaximum": 30}, [5, 29], [4, 30, 5.5]),
-        ({"type": "integer", "multipleOf": 3}, [0, 9], [10]),
+        ({"type": "number", "maximum": 1, "exclusiveMaximum": True}, [0.5, -7], [1, 2]),
         ({"type": "number", "minimum": 0.5}, [0.5, 7], [0.25, -1]),
         ({"type": "string", "minLength": 2, "maxLength": 3}, ["日本", "a\nb"], ["a", "abcd"]),
         ({"type": "string", "minLength": 300, "maxLength": 2000}, ["</a" * 100], ["a"]),
@@ -90,7 +90,7 @@ def test_what_the_grammar_enforces(family, schema, good, bad):
         ({"type": "string", "pattern": "^(?!x)", "maxLength": 2}, "pattern", "x", "abc"),
         ({"type": "string", "format": "date"}, "format", "2031-02-29", "May"),
         ({"oneOf": [INTEGER, {"type": "number"}]}, "oneOf", 1, "a"),
-        ({"type": "number", "maximum": 1, "exclusiveMaximum": True}, "exclusiveMaximum", 1, 2),
+        ({"type": "integer", "multipleOf": 5, "maximum": 200}, "multipleOf", 17, 205),
         ({"type": "object", "minProperties": 1}, "minProperties", {}, 1),
     ],
 )
@@ -112,6 +112,13 @@ def test_a_tool_with_hundreds_of_keys():
     turn = Turn(HERMES, tool("f", ["k299"], **{f"k{index}": INTEGER for index in range(300)}))
     assert allows(turn, k200=1, k299=2, k0=3) and not allows(turn, k200=1)
     assert turn.grammar.unenforced == {}
+
+
+def test_more_ranges_than_a_grammar_has_room_for_are_left_to_validation():
+    tools = [tool(f"t{n}", x={"type": "number", "minimum": n + 0.5, "maximum": 1000 * n + 7}) for n in range(700)]
+    turn = Turn(HERMES, *tools)
+    assert "t0" not in turn.grammar.unenforced and turn.grammar.unenforced["t699"] == ["minimum", "maximum"]
+    assert turn.allows(HERMES.family.write([Call("t699", {"x": 700.25})]))
 
 
 def test_a_tool_that_nothing_fits_leaves_the_others_working():

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from typing import Any
 
+from yobu import clock
 from yobu.errors import RequestError
 from yobu.messages import Message
 from yobu.prompt import preamble
@@ -13,7 +14,14 @@ from yobu.prompt.history import Layout, arrange, for_template
 from yobu.prompt.profile import Profile
 from yobu.prompt.template import RenderError, Template
 from yobu.request import ToolSpec
+from yobu.schema.forms import with_forms
 from yobu.syntax.family import Family, Markers
+
+_RULES = {
+    "code": {"type": "string", "description": "A code.", "pattern": "ProbePattern"},
+    "size": {"type": "number", "description": "A size.", "maximum": 73519},
+}
+_WITH_RULES = ToolSpec("probe_tool", "A tool.", {"type": "object", "properties": _RULES, "required": list(_RULES)})
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,7 @@ class Renderer:
     family: Family
     reasoning: Markers | None = None
     profile: Profile = field(default_factory=Profile)
+    _hides_rules: dict[bool, bool] = field(default_factory=dict, init=False, repr=False, compare=False)
 
     def render(self, conversation: Conversation, layouts: Iterable[Layout]) -> str:
         """If the template refuses this history or these tools, it is given ever plainer ones."""
@@ -42,6 +51,20 @@ class Renderer:
         raise RequestError(f"The chat template cannot render this conversation: {reasons[0]}")
 
     def attempt(self, conversation: Conversation, layout: Layout) -> str:
+        rules = bool(conversation.tools) and layout.tools and self._leaves_out_rules(conversation, layout)
+        with clock.timed(clock.COMPILING):
+            told = [replace(tool, parameters=with_forms(tool.parameters, rules)) for tool in conversation.tools]
+        return self._render(replace(conversation, tools=told), layout)
+
+    def _leaves_out_rules(self, conversation: Conversation, layout: Layout) -> bool:
+        """Some templates show only a parameter's type and description."""
+        if layout.tools_as_text not in self._hides_rules:
+            probe = Conversation("", [Message("user", "Hi")], [_WITH_RULES], conversation.variables)
+            text = self._render(probe, layout)
+            self._hides_rules[layout.tools_as_text] = "ProbePattern" not in text or "73519" not in text
+        return self._hides_rules[layout.tools_as_text]
+
+    def _render(self, conversation: Conversation, layout: Layout) -> str:
         system, tools = conversation.system, conversation.tools
         if tools and not layout.tools:
             system, tools = preamble.system_text(self.profile.style, self.family, tools, system), ()
