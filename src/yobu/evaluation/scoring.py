@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from yobu.evaluation.cases import Case, Expected
 from yobu.messages import Call
+from yobu.schema.mending import mended
 from yobu.schema.validation import problems
 
 RIGHT = "right"
@@ -38,7 +39,7 @@ def is_wanted(case: Case, call: Call) -> bool:
 
 def is_valid(case: Case, call: Call) -> bool:
     """Whether the call names one of the tools and passes its schema, right or not."""
-    return any(tool.name == call.name and not problems(tool.parameters, call.arguments) for tool in case.tools)
+    return any(tool.name == call.name and not problems(mended(tool.parameters), call.arguments) for tool in case.tools)
 
 
 def _faults(expected: Expected, call: Call) -> list[str]:

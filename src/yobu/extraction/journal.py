@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from yobu import exact
 from yobu.errors import RequestError
 from yobu.printable import json_line
 from yobu.resumable import ResumableFile
@@ -71,7 +72,7 @@ class Journal:
 
     def _read(self, line: str) -> Record | None:
         try:
-            record = json.loads(line)
+            record = exact.loads(line)
         except ValueError:
             if _OPENING.startswith(line.strip()[: len(_OPENING)]):
                 return None  # half written when a run was killed

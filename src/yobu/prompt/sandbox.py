@@ -1,4 +1,4 @@
-"""The program that renders templates, in a process of its own. It imports nothing of yobu's, and so starts quickly.
+"""The program that renders templates, in a process of its own. It imports little of yobu's, and so starts quickly.
 
 Jinja's sandbox keeps a template from Python's internals, but not from running for ever or filling the memory: one
 call of a built-in can do either. Only a process can be stopped in the middle of one.
@@ -18,6 +18,8 @@ from typing import Any, NoReturn
 from jinja2 import Template, TemplateError, Undefined
 from jinja2.sandbox import SandboxedEnvironment
 from jinja2.utils import Namespace
+
+from yobu import exact
 
 
 class _Environment(SandboxedEnvironment):
@@ -40,7 +42,7 @@ def _to_json(
 ) -> str:
     """As transformers has it, with keys in order and no HTML escapes. Text is never escaped to ASCII."""
     options = {"indent": indent, "separators": separators, "sort_keys": sort_keys}
-    return json.dumps(value, ensure_ascii=False, default=_plain, **options)
+    return exact.dumps(value, default=_plain, **options)
 
 
 def _plain(value: Any) -> Any:
