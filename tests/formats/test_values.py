@@ -261,8 +261,9 @@ def test_a_key_that_only_a_condition_declares_can_be_written(writer):
     assert reply.calls == (Call("f", value),)
 
 
-ATOMS = r"""a B 1 é 山 / \/ " ' - \. \\ \n \x41 \u00e9 . \d \D \w \W \s \S \p{L} \P{L} \b ^ $ [a-c] [^a] [^\d] [^\w] [\w-]
-[\d/] [^\s"] [ぁ-ん] [^ぁ-ん] [\u3041-\u3093a] [\s\S] [\]\[] [a&] [+*?.] [^\S\n] [-a] [~~] [\b] \t \- \{""".split()  # noqa: SIM905
+ATOMS = r"""a B 1 é 山 / \/ " ' - \. \\ \n \x41 \u00e9 . \d \D \w \W \s \S \p{L} \P{L} \b ^ $
+[a-c] [^a] [^\d] [^\w] [\w-] [\d/]
+[^\s"] [ぁ-ん] [^ぁ-ん] [\u3041-\u3093a] [\s\S] [\]\[] [a&] [+*?.] [^\S\n] [-a] [~~] [\b] \t \- \{""".split()  # noqa: SIM905
 
 
 def a_pattern(chance, depth=0):
@@ -375,3 +376,12 @@ def test_the_valid_instances_of_the_official_suite_come_back(shared, writer):
     counts = {reason: len(names) for reason, names in left.items() if reason}
     spelled_like_json = {"a string that spells another type": 3} if writer.model.format.family.name == CODECS[2] else {}
     assert (len(cases), counts) == (749, LEFT | spelled_like_json), left
+
+
+@pytest.mark.parametrize("template", [None, "{{ tools | tojson }}{{ messages | tojson }}"])
+def test_a_past_call_is_shown_with_its_digits(template):
+    past = Call("f", {"x": Spelled("1.234567890123456789")}, "a")
+    messages = [{"role": "user", "content": "Go"}, {"role": "assistant", "tool_calls": [past.to_dict()]}]
+    with scripted_model("Done.", template=template, family="hermes") as model:
+        model.chat([*messages, {"role": "tool", "content": "ok"}], [takes({}).to_dict()], withhold=False)
+        assert "1.234567890123456789" in model.generator.prompts[0]
