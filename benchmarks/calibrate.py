@@ -46,7 +46,7 @@ class Recorder(Policy):
         super().__init__(planner)
         self._record = record
 
-    async def decide(self, plan, call, pieces):
+    async def decide(self, plan, call, pieces, bent):
         evidence = Evidence.of(pieces, pieces[-1].spot.call)
         self._record.calls.append(call)
         self._record.trials.append(await self.weigh(plan, call, pieces, evidence))
@@ -56,7 +56,7 @@ class Recorder(Policy):
 async def record_case(planner, case):
     record = Record(case.id, case.expected != ())
     plan = planner.first(Request(case.messages, tools=case.tools, sampling=Sampling(256)))
-    with closing(Step(plan, planner.generator, Recorder(planner, record), ())) as step:
+    with closing(Step(plan, planner.generator, Recorder(planner, record), (), ())) as step:
         async for event in step.events():
             if isinstance(event, Text) and event.text.strip():  # it answers in words
                 break

@@ -20,9 +20,13 @@ class Cache(Generic[_T]):
         self._entries: OrderedDict[int, tuple[_T, int]] = OrderedDict()
         self._lock = threading.Lock()
 
+    def peek(self, text: str) -> _T | None:
+        entry = self._entries.get(_key(text))
+        return entry[0] if entry else None
+
     def get(self, text: str, build: Callable[[], _T], characters: Callable[[_T], int] | None = None) -> _T:
         """`characters` measures a value that may be much larger than its text."""
-        key = xxhash.xxh3_128_intdigest(text.encode(errors="surrogatepass"))
+        key = _key(text)
         with self._lock:
             if key in self._entries:
                 self._entries.move_to_end(key)
@@ -37,3 +41,7 @@ class Cache(Generic[_T]):
                 _, (_, freed) = self._entries.popitem(last=False)
                 self._room += freed
         return value
+
+
+def _key(text: str) -> int:
+    return xxhash.xxh3_128_intdigest(text.encode(errors="surrogatepass"))

@@ -16,6 +16,8 @@ class Token:
     source: Literal["forced", "drafted", "sampled"]
     logprob: float | None = None  # among the tokens that the grammar allowed
     alternatives: tuple[tuple[builtins.bytes, float], ...] = ()  # as many as `Sampling.logprobs` asks for
+    wanted: builtins.bytes | None = None  # the model's own favourite, if the grammar forbade it
+    allowed: float = 1.0  # and then, how much of the model's probability the grammar left
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The seam between a turn and whatever writes its tokens: a local scheduler or an upstream server."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import AsyncGenerator, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, Protocol, TypeAlias
 
@@ -27,7 +27,7 @@ class Piece:
 class Guide:
     """Follows a reply on the generator's own thread, so that it is parsed once, in time for the next pass.
 
-    This one reads nothing into it. Only a local generator, which has the logits, calls `guess` and `lean`.
+    This one reads nothing into it. Only a local generator, which has the logits, calls more than `read`.
     """
 
     def read(self, token: Token | None, text: str) -> Piece:
@@ -36,6 +36,10 @@ class Guide:
     def guess(self) -> Iterable[tuple[str, float]]:
         """Ways that the reply may go on, each with its chance. They change only the speed."""
         return ()
+
+    def is_within_value(self) -> bool:
+        """If so, the model is asked even for a token that is forced, to learn whether it wanted another."""
+        return False
 
     def lean(self) -> Iterable[Leaning]:
         """For the next token. Reported probabilities stay the model's own."""
@@ -68,6 +72,19 @@ class Generation(Protocol):
 
     def cancel(self) -> None:
         """Free the work at once. Harmless after the last chunk."""
+
+
+async def pieces_of(generation: Generation) -> AsyncGenerator[Piece, None]:
+    """For a job that runs aside, of which no user sees the chunks."""
+    try:
+        finish = None
+        while finish is None:
+            chunk = await generation.next()
+            finish = chunk.finish
+            for piece in chunk.pieces:
+                yield piece
+    finally:
+        generation.cancel()
 
 
 class TokenGenerator(Protocol):

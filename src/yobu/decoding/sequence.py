@@ -1,7 +1,9 @@
 """One job while it runs."""
 
 import codecs
+import math
 from collections import deque
+from dataclasses import replace
 
 import numpy as np
 
@@ -80,7 +82,8 @@ class SequenceState:
         before = len(self.tokens)
         while not (finish := self._finish()):
             if self._constraint and not self._forced:
-                self._forced.extend(self._constraint.forced())
+                forced = self._constraint.forced()
+                self._forced.extend([] if forced and self.job.guide.is_within_value() else forced)
             if self._forced:
                 token = self._forced.popleft()
                 chosen = Token(token, self._vocabulary.token_bytes(token), "forced", 0.0)
@@ -101,9 +104,8 @@ class SequenceState:
             self._send(finish)
         return path
 
-    def _choose(self, logits: Logits, node: Node) -> Token:
-        if self._constraint:
-            logits = self._constraint.mask(logits)
+    def _choose(self, unmasked: Logits, node: Node) -> Token:
+        logits = self._constraint.mask(unmasked) if self._constraint else unmasked
         if not np.isfinite(logits.max()):
             raise GenerationError("The model's logits are not finite; its weights may be damaged.")
         steered = logits
@@ -117,9 +119,12 @@ class SequenceState:
             best = sorted(np.argpartition(-logits, count)[:count], key=lambda other: -logits[other])
             alternatives = tuple((spell(int(t)), float(logits[t] - total)) for t in best if logits[t] > -np.inf)
         drafted = token in node.children and node.children[token].index >= 0
-        return Token(
-            token, spell(token), "drafted" if drafted else "sampled", float(logits[token] - total), alternatives
-        )
+        logprob = float(logits[token] - total)
+        chosen = Token(token, spell(token), "drafted" if drafted else "sampled", logprob, alternatives)
+        favourite = int(unmasked[: self._vocabulary.size].argmax())
+        if self._constraint and favourite != token and not self._constraint.legal_prefix([favourite]):
+            return replace(chosen, wanted=spell(favourite), allowed=math.exp(total - log_total(unmasked)))
+        return chosen
 
     def _append(self, token: Token) -> None:
         self.tokens.append(token.id)

@@ -99,7 +99,7 @@ def with_cues(request: Request) -> Iterator[Message]:
 
 
 def _cue(question: str) -> Message:
-    """It says nothing of how to answer, since the model would repeat that to the user."""
+    """It ends with something to answer. Left with only an instruction, the model would promise the user to obey it."""
     if 0 < len(question) <= _SHORT_QUESTION:  # repeating it keeps the answer in the user's language
-        return Message("user", f"With this information, reply to: {question}")
-    return Message("user", "With this information, reply to my question.")
+        return Message("user", f"With this information, reply in plain words to: {question}")
+    return Message("user", "What is the outcome, and the answer to my question?")

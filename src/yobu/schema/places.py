@@ -1,5 +1,6 @@
 """What a schema says of one place in a value, with its references and unions resolved."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -30,6 +31,12 @@ class Place:
         if index not in self._inner:
             self._inner[index] = Place(self._resolver, [variant.item(index) for variant in arrays])
         return self._inner[index]
+
+    def at(self, path: Sequence[str | int]) -> "Place":
+        place = self
+        for step in path:
+            place = place.member(step) if isinstance(step, str) else place.item(step)
+        return place
 
     @cached_property
     def variants(self) -> list[Variant]:

@@ -66,6 +66,14 @@ class Position:
         return Spot(self.part, len(self.calls), within, path)
 
     @property
+    def is_within_value(self) -> bool:
+        """Whether a text or a number is begun that could go on. A key, a constant and a listed choice cannot."""
+        if not self.scalar or not self.pieces or not self.levels or self.levels[-1].step is None:
+            return False
+        is_constant = self.scalar == "word" and self.pieces[0][:1].isalpha()
+        return not is_constant and not self.levels[-1].inner.choices
+
+    @property
     def owes_more(self) -> bool:
         """Whether an open array or string is still shorter than its schema demands."""
         arrays = [(level.place, "minItems", len(level.value)) for level in self.levels if isinstance(level.value, list)]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from yobu import limits
 from yobu.format import Format
 from yobu.request import Request, ToolSpec
-from yobu.turn.search import select_tools
+from yobu.turn.search import Search
 
 _CALL_MARKUP = 64  # characters, roughly
 _LONGEST_TOKEN = 16  # characters, on average over any real text
@@ -14,7 +14,7 @@ _LONGEST_TOKEN = 16  # characters, on average over any real text
 
 def fitted(request: Request, format: Format, context: int) -> Request:
     _check_size(request, (), context)
-    shown = select_tools(request, context)
+    shown = Search(request, format, context).narrowed()
     _check_size(shown, shown.tools, context)
     return _without_oldest(shown, format, context) if shown.drop_history else shown
 

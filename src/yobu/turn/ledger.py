@@ -21,6 +21,10 @@ class Ledger:
         return tuple(self._calls)
 
     @property
+    def withheld(self) -> tuple[Withheld, ...]:
+        return tuple(self._withheld)
+
+    @property
     def room(self) -> int:
         """How many more tokens the reply may have."""
         return (self._first.job.sampling.max_tokens or 0) - (self._usage or Usage()).completion_tokens
@@ -51,6 +55,6 @@ class Ledger:
             stop_text=outcome.stop_text,
             tools_shown=self.tools_shown,
             dropped_messages=self._first.dropped_messages,
-            withheld=tuple(self._withheld),
+            withheld=self.withheld,
             cut_off=outcome.cut_off,
         )

@@ -67,13 +67,15 @@ class Mentions:
 
     def gives(self, value: Any) -> bool:
         """Whether the conversation has a string or number: as it is, or at least half of its words and figures."""
-        text, parts = self._everything
-        if isinstance(value, bool) or not (spelled := unaccented(str(value)).casefold().strip()):
-            return False
-        if isinstance(value, str) and len(spelled) > 1 and spelled in text:
+        if isinstance(value, str) and self.has_text(value):
             return True
-        own = _parts(spelled)
-        return bool(own) and len(own & parts) * 2 >= len(own)
+        own = set() if isinstance(value, bool) else _parts(_folded(str(value)))
+        return bool(own) and len(own & self._all_parts) * 2 >= len(own)
+
+    def has_text(self, text: str) -> bool:
+        """Whatever its case and accents. A single letter or digit is in any conversation, and so does not count."""
+        folded = _folded(text).strip()
+        return len(folded.encode()) > 1 and folded in self._all_text
 
     def names(self, tool_name: str) -> bool:
         """Whether the user has lately used a word of a tool's name."""
@@ -164,12 +166,15 @@ class Mentions:
         return lists[:_MOST]
 
     @cached_property
-    def _everything(self) -> tuple[str, set[str]]:
-        """The whole conversation with its calls and results, and the words and figures in it."""
+    def _all_text(self) -> str:
+        """The whole conversation with its calls and results."""
         messages = self._request.messages
         texts = [message.content for message in messages] + [str(c.arguments) for m in messages for c in m.calls]
-        text = unaccented("\n".join(texts)).casefold()
-        return text, _parts(text)
+        return _folded("\n".join(texts))
+
+    @cached_property
+    def _all_parts(self) -> set[str]:
+        return _parts(self._all_text)
 
     @cached_property
     def _from_user(self) -> set[str]:
@@ -180,6 +185,10 @@ class Mentions:
     @cached_property
     def _index(self) -> ToolIndex:
         return ToolIndex(self._request.callable_tools)
+
+
+def _folded(text: str) -> str:
+    return unaccented(text).casefold()
 
 
 def _parts(text: str) -> set[str]:

@@ -9,6 +9,7 @@ from yobu.generator import Piece
 from yobu.messages import Call
 from yobu.request import Request
 from yobu.schema.validation import Problem
+from yobu.turn.bending import Bend
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,12 @@ class InvalidAnswer:
 
 
 @dataclass(frozen=True)
+class BentValue:
+    bends: Sequence[Bend]  # whose forms the model has not yet been told
+    pieces: Sequence[Piece]
+
+
+@dataclass(frozen=True)
 class NoCall:
     """The user has had neither a call nor words."""
 
@@ -45,7 +52,7 @@ class ReasoningSpent:
     written: str
 
 
-StepOutcome: TypeAlias = Finished | InvalidCall | InvalidAnswer | NoCall | ReasoningSpent
+StepOutcome: TypeAlias = Finished | InvalidCall | InvalidAnswer | BentValue | NoCall | ReasoningSpent
 
 
 def out_of_tokens(request: Request) -> Finished:

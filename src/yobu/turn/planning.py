@@ -12,11 +12,14 @@ from yobu.grammar.turn import Grammar
 from yobu.messages import Call, Message
 from yobu.prompt.prompter import Prompt
 from yobu.request import GrammarForm, JsonForm, Request, Sampling
-from yobu.turn import repair
+from yobu.turn import repair, rewording
+from yobu.turn.bending import can_bend
 from yobu.turn.course import DECISIVE, Course, data_in
 from yobu.turn.fitting import fitted
 from yobu.turn.mentions import Mentions
+from yobu.turn.outcomes import BentValue
 from yobu.turn.reader import Reader
+from yobu.turn.search import Search
 
 
 @dataclass(frozen=True)
@@ -24,13 +27,14 @@ class Plan:
     request: Request  # as the model sees it: after tool search, and after dropping history
     prompt: Prompt
     grammar: Grammar
-    unenforced: Collection[str]  # the tools whose calls may turn out invalid, and "" if the answer may
+    unenforced: Collection[str]  # the tools whose calls may turn out invalid or bent, and "" if the answer may
     mentions: Mentions
     reader: Reader
     job: Job
     on_trial: bool  # the logits are to say whether each call stands
     may_be_done: bool  # results are in, and the model is one that calls on regardless
     dropped_messages: int = 0
+    advised: frozenset[str] = frozenset()  # what the model has been told of values that it had bent
 
     @property
     def open_ended(self) -> bool:
@@ -64,10 +68,23 @@ class Planner:
         plan = self.plan(shown, Mentions(shown), request.sampling.max_tokens)
         return replace(plan, dropped_messages=len(request.messages) - len(shown.messages))
 
+    def rewording(self, request: Request) -> Plan | None:
+        """The question in other words, where tool search has too little to go by."""
+        if not self.generator.has_doubts or not Search(request, self.format, self.generator.context).wants_rewording:
+            return None
+        asked = rewording.request_for(request)
+        return self.plan(asked, Mentions(asked), asked.sampling.max_tokens)
+
     def repair(self, first: Plan, failures: Sequence[repair.Invalid], delivered: Sequence[Call], room: int) -> Plan:
         tries = repair.tries_at_last(failures, self.generator.has_logits)
         course = repair.way_back(tries, self.format.vocabulary) if self.generator.has_logits else None
-        return self.plan(repair.told(first.request, tries, delivered), first.mentions, room, course=course)
+        plan = self.plan(repair.told(first.request, tries, delivered), first.mentions, room, course=course)
+        return replace(plan, on_trial=first.on_trial)
+
+    def rewrite(self, last: Plan, bent: BentValue, room: int) -> Plan:
+        course = repair.up_to_bend(bent, self.format.vocabulary)
+        plan = self.plan(repair.with_advice(last.request, bent), last.mentions, room, course=course)
+        return replace(plan, on_trial=last.on_trial, advised=last.advised | {bend.advice for bend in bent.bends})
 
     def in_words(self, first: Plan, question: str | None, room: int) -> Plan:
         """yobu's own question is a grammar with no choice in it: it costs no pass, and is counted like any text."""
@@ -114,7 +131,10 @@ class Planner:
         return Plan(request, prompt, grammar, unenforced, mentions, reader, job, on_trial, may_be_done)
 
     def _unenforced(self, request: Request, grammar: Grammar) -> Collection[str]:
-        if self.generator.takes_lark:
-            return grammar.unenforced
-        # An upstream's own converter may skip any keyword of a schema.
-        return {tool.name for tool in request.callable_tools} | ({""} if isinstance(request.form, JsonForm) else set())
+        schemas = {tool.name: tool.parameters for tool in request.callable_tools}
+        if isinstance(request.form, JsonForm):
+            schemas[""] = request.form.schema
+        if not self.generator.takes_lark:  # an upstream's own converter may skip any keyword of a schema
+            return schemas.keys()
+        notices_bends = self.generator.has_logits and request.raw_prompt is None
+        return {*grammar.unenforced, *(name for name, schema in schemas.items() if notices_bends and can_bend(schema))}

@@ -1,15 +1,17 @@
 """Call, ask or answer: what becomes of a call that the model wrote, in every family and language."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from contextlib import aclosing
 from dataclasses import dataclass, replace
 
 from yobu import bridge
-from yobu.generator import Piece
+from yobu.generator import Piece, pieces_of
 from yobu.messages import Call, Withheld, leaves
 from yobu.schema.places import Place
 from yobu.schema.validation import problems
 from yobu.turn import questions
+from yobu.turn.bending import Bend, refuse_if_copied
 from yobu.turn.evidence import Evidence
 from yobu.turn.planning import Plan, Planner
 from yobu.turn.trial import Calibration, Trial, Unspoken
@@ -31,18 +33,17 @@ class Policy:
     def __init__(self, planner: Planner) -> None:
         self._planner = planner
 
-    async def decide(self, plan: Plan, call: Call, pieces: Sequence[Piece]) -> Decision:
-        """`pieces` are the step's, up to the end of this call."""
+    async def decide(self, plan: Plan, call: Call, pieces: Sequence[Piece], bent: Sequence[Bend]) -> Decision:
+        """`pieces` are the step's, up to the end of this call. `bent` are its values that could not be put right."""
         evidence = Evidence.of(pieces, pieces[-1].spot.call)
-        if evidence:
-            confidences = {key: evidence.argument_confidence(key) for key in call.arguments}
-            call = replace(call, confidence=evidence.confidence, confidences=confidences)
+        call = _with_confidence(call, evidence, bent) if evidence else call
         if plan.may_be_done and (reason := _overdone(plan, call)):
             return Decision(None, Withheld.of(call, reason))
         if not plan.on_trial or evidence is None:
+            refuse_if_copied(bent, plan.mentions)
             return Decision(call)
         trial = await self.weigh(plan, call, pieces, evidence)
-        return await bridge.offload(self._verdict, plan, call, trial)
+        return await bridge.offload(self._verdict, plan, call, trial, bent)
 
     def decide_unfinished(self, plan: Plan, name: str, pieces: Sequence[Piece]) -> Withheld | None:
         """For a first call that ran out of tokens. If nobody asked for it, they are better spent on words."""
@@ -60,37 +61,51 @@ class Policy:
         relevance = (await bridge.offload(mentions.relevance))[tool.name]
         return Trial(evidence, unspoken, math.exp(-relevance) if mentions.can_share_words(tool) else 0.0)
 
-    def _verdict(self, plan: Plan, call: Call, trial: Trial) -> Decision:
-        tool, invented = plan.request.tool(call.name), trial.invented(self.calibration)
-        trimmed = _only(call, [key for key in call.arguments if key not in invented])
+    def _verdict(self, plan: Plan, call: Call, trial: Trial, bent: Sequence[Bend]) -> Decision:
+        request, tool = plan.request, plan.request.tool(call.name)
         # After results, the model's own words can say what has been done and what is left.
-        asks = not plan.request.just_answered and _is_meant_for(call.name, plan, trial.evidence)
+        asks = not request.just_answered and _is_meant_for(call.name, plan, trial.evidence)
+
+        def ask_for(keys: Sequence[str], reason: str) -> Decision:
+            question = questions.for_missing(request, tool, keys) if asks else None
+            return Decision(None, Withheld.of(call, reason, tuple(keys)), question)
+
+        invented = trial.invented(self.calibration)
+        trimmed = _only(call, [key for key in call.arguments if key not in invented])
         if invented and problems(tool.parameters, trimmed.arguments):
             missing = [key for key in invented if trial.unspoken[key].required] or invented
-            withheld = Withheld.of(call, f"Nobody gave {_listed(missing)}.", tuple(missing))
-            return Decision(None, withheld, questions.for_missing(plan.request, tool, missing) if asks else None)
+            return ask_for(missing, f"Nobody gave {_listed(missing)}.")
         if trial.is_needless(self.calibration):
             withheld = Withheld.of(call, "The model was unsure that the request asks for it.")
-            return Decision(None, withheld, questions.for_unclear(plan.request) if asks else None)
+            return Decision(None, withheld, questions.for_unclear(request) if asks else None)
+        if misfits := [bend for bend in bent if not bend.is_choice and bend.path[0] not in invented]:
+            return ask_for([str(misfits[0].path[0])], misfits[0].complaint)
         if not invented:
             return Decision(call)
         reason = f"Nobody gave {_listed(invented)}, so the call went out with its other arguments only."
-        trimmed = replace(trimmed, confidence=trial.evidence.without(invented).confidence)
+        kept_bends = [bend for bend in bent if bend.path[0] not in invented]
+        trimmed = _with_confidence(trimmed, trial.evidence.without(invented), kept_bends)
         return Decision(trimmed, Withheld.of(_only(call, invented), reason, tuple(invented)))
 
     async def _unasked(self, plan: Plan, pieces: Sequence[Piece]) -> Evidence | None:
         replay = await bridge.offload(self._planner.unasked, plan, pieces)
-        number, replayed = pieces[-1].spot.call, list[Piece]()
-        generation = self._planner.generator.start(replay.job)
-        try:
-            while not replayed or replayed[-1].spot.call <= number:
-                chunk = await generation.next()
-                replayed += chunk.pieces
-                if chunk.finish:
+        number, replayed = pieces[-1].spot.call, []
+        async with aclosing(pieces_of(self._planner.generator.start(replay.job))) as written:
+            async for piece in written:
+                if piece.spot.call > number:
                     break
-        finally:
-            generation.cancel()
+                replayed.append(piece)
         return Evidence.of(replayed, number)
+
+
+def _with_confidence(call: Call, evidence: Evidence, bent: Sequence[Bend]) -> Call:
+    """The model may be sure of a bent value, but only among what little it was allowed."""
+
+    def allowed(keys: Collection[str]) -> float:
+        return min((bend.allowed for bend in bent if bend.path[0] in keys), default=1.0)
+
+    confidences = {key: evidence.argument_confidence(key) * allowed([key]) for key in call.arguments}
+    return replace(call, confidence=evidence.confidence * allowed(call.arguments), confidences=confidences)
 
 
 def _overdone(plan: Plan, call: Call) -> str | None:

@@ -49,6 +49,9 @@ class Reader(Guide):
             return [(rest, 1.0)]
         return self._guesser.guess(position, self._written)
 
+    def is_within_value(self) -> bool:
+        return self._parser.position.is_within_value
+
     def lean(self) -> Iterator[Leaning]:
         position = self._parser.position
         if self._course and self._in_data(position.part):

@@ -9,8 +9,10 @@ from yobu.generator import Piece
 from yobu.messages import Call, Message
 from yobu.request import Request
 from yobu.schema.validation import in_words
-from yobu.turn.course import Ban, Course, data_in, spelling
-from yobu.turn.outcomes import InvalidAnswer, InvalidCall
+from yobu.syntax.position import ValuePath
+from yobu.turn.bending import CONTENT_RULES
+from yobu.turn.course import DECISIVE, Ban, Course, data_in, spelling
+from yobu.turn.outcomes import BentValue, InvalidAnswer, InvalidCall
 from yobu.vocabulary import Vocabulary
 
 Invalid: TypeAlias = InvalidCall | InvalidAnswer
@@ -19,11 +21,6 @@ _TRIES = 3
 _TRIES_WITH_BANS = 10  # each ban mends one place, and a list may repeat itself in several
 # Strong enough to hold a model to what it wrote, unless what it was told has made it sure of something else.
 _PULL = 20.0
-# To forbid a token inside a text or a number would bend the value into another.
-_CONTENT_RULES = {
-    *("pattern", "format", "minLength", "maxLength"),
-    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
-}
 
 
 def tries_at_last(failures: Sequence[Invalid], can_ban: bool) -> list[Invalid]:
@@ -59,16 +56,28 @@ def way_back(tries: Sequence[Invalid], vocabulary: Vocabulary) -> Course:
     for failure in tries[1:]:
         bans += filter(None, [_ban(failure, bans)])
     pieces = data_in(tries[-1].pieces)
-    return Course(vocabulary, pieces[: _place(tries[-1], pieces).start], _PULL, bans)
+    return Course(vocabulary, pieces[: _place(tries[-1].problems[0].path, pieces).start], _PULL, bans)
+
+
+def with_advice(request: Request, bent: BentValue) -> Request:
+    """The forms follow the user's last words. The bent value is not shown, or the model would copy it."""
+    advice = " ".join(dict.fromkeys(bend.advice for bend in bent.bends))
+    choice = "required" if bent.pieces[-1].spot.part == "calls" else request.choice
+    return replace(request, messages=(*request.messages, Message("user", f"({advice})")), choice=choice)
+
+
+def up_to_bend(bent: BentValue, vocabulary: Vocabulary) -> Course:
+    pieces = data_in(bent.pieces)
+    return Course(vocabulary, pieces[: _place(bent.bends[0].path, pieces).start], DECISIVE)
 
 
 def _subject(failure: Invalid) -> int | None:
     return failure.index if isinstance(failure, InvalidCall) else None
 
 
-def _place(failure: Invalid, pieces: Sequence[Piece]) -> range:
+def _place(path: ValuePath, pieces: Sequence[Piece]) -> range:
     """Which pieces wrote the value that failed, with the one that led to it."""
-    path, call = failure.problems[0].path, pieces[-1].spot.call if pieces else 0
+    call = pieces[-1].spot.call if pieces else 0
     of_call = [at for at, piece in enumerate(pieces) if piece.spot.call == call]
     values = [at for at in of_call if pieces[at].spot.within == "arguments" or pieces[at].spot.part == "answer"]
     inside = [at for at in values if pieces[at].spot.path[: len(path)] == path] or values
@@ -77,10 +86,10 @@ def _place(failure: Invalid, pieces: Sequence[Piece]) -> range:
 
 def _ban(failure: Invalid, earlier: Sequence[Ban]) -> Ban | None:
     """Against the choice that the model was least sure of, in the value that failed."""
-    if failure.problems[0].keyword in _CONTENT_RULES:
+    if failure.problems[0].keyword in CONTENT_RULES:  # to forbid a token there would bend the value into another
         return None
     pieces = data_in(failure.pieces)
-    place = _place(failure, pieces)
+    place = _place(failure.problems[0].path, pieces)
     choices = [(token.logprob or 0.0, at) for at in place if (token := pieces[at].token) and token.source != "forced"]
     bans = (Ban(spelling(pieces[:at]), spelling(pieces[at : place.stop])) for _, at in sorted(choices))
     # A token that took a banned one's place is unsure for that reason alone, so other places come first.

@@ -7,12 +7,22 @@ from yobu import bridge, exact, limits
 from yobu.errors import GenerationError
 from yobu.events import ArgumentDelta, CallEnd, CallStart, Event, Reasoning, Text, Token, Tokens, Usage
 from yobu.generator import Chunk, End, Piece, TokenGenerator
-from yobu.messages import Call
+from yobu.messages import Call, Withheld
 from yobu.request import JsonForm, Schema
 from yobu.schema.validation import Problem, in_words, problems
 from yobu.syntax.parser import Garbled
+from yobu.turn.bending import Bend, bends, refuse_if_copied
 from yobu.turn.outbox import Outbox
-from yobu.turn.outcomes import Finished, InvalidAnswer, InvalidCall, NoCall, ReasoningSpent, StepOutcome, out_of_tokens
+from yobu.turn.outcomes import (
+    BentValue,
+    Finished,
+    InvalidAnswer,
+    InvalidCall,
+    NoCall,
+    ReasoningSpent,
+    StepOutcome,
+    out_of_tokens,
+)
 from yobu.turn.planning import Plan
 from yobu.turn.policy import Policy
 from yobu.turn.stops import StopFinder
@@ -25,7 +35,16 @@ class Step:
 
     outcome: StepOutcome  # once `events` has run out
 
-    def __init__(self, plan: Plan, generator: TokenGenerator, policy: Policy, delivered: Sequence[Call]) -> None:
+    def __init__(
+        self,
+        plan: Plan,
+        generator: TokenGenerator,
+        policy: Policy,
+        delivered: Sequence[Call],
+        withheld: Sequence[Withheld],
+    ) -> None:
+        """`delivered` and `withheld` are the calls of the turn's earlier steps."""
+        self._already_withheld = withheld
         self._plan, self._request, self._policy = plan, plan.request, policy
         self._outbox = Outbox(delivered, plan.held_tools)
         self._stops = StopFinder(plan.request.sampling.stop)
@@ -41,8 +60,8 @@ class Step:
 
     @property
     def usage(self) -> Usage:
-        # A call that was withheld leaves the words that replace it all their room.
-        tokens = self._reasoning_tokens if isinstance(self.outcome, NoCall) else self._tokens
+        # What was withheld or bent leaves all its room to what replaces it.
+        tokens = self._reasoning_tokens if isinstance(self.outcome, NoCall | BentValue) else self._tokens
         return Usage(len(self._plan.prompt.tokens), self._cached, tokens, self._reasoning_tokens)
 
     async def events(self) -> AsyncGenerator[Event, None]:
@@ -99,20 +118,32 @@ class Step:
         return None
 
     async def _settle(self, call: Call) -> StepOutcome | None:
-        """A whole call is withheld, found invalid, or delivered."""
+        """A whole call is written again, withheld, found invalid, or delivered."""
         if self._outbox.skip_rewrite(call):
             return None
-        # A call with calls inside is validated by the tool loop, once their results have taken their place.
         schema = self._request.tool(call.name).parameters
-        found = [] if call.has_inner_calls else await _problems(schema, call.arguments)
-        decision = await self._policy.decide(self._plan, call, self._pieces)
-        if decision.call and found:
+        bent = self._bends(call.name, schema)
+        if rewrite := self._rewrite(bent):
+            return rewrite
+        decision = await self._policy.decide(self._plan, call, self._pieces, bent)
+        # A call with calls inside is validated by the tool loop, once their results have taken their place.
+        if decision.call and not call.has_inner_calls and (found := await _problems(schema, call.arguments)):
             return InvalidCall(call, self._outbox.count, found, self._pieces)
-        self._events += [decision.withheld] if decision.withheld else []
+        if decision.withheld and decision.withheld not in self._already_withheld:
+            self._events.append(decision.withheld)
         if decision.call is None:
             return None if self._outbox.count else NoCall(decision.question)
-        self._events += self._outbox.deliver(decision.call, as_written=decision.withheld is None)
+        if not self._outbox.skip_rewrite(decision.call):
+            self._events += self._outbox.deliver(decision.call, as_written=decision.withheld is None)
         return None
+
+    def _bends(self, subject: str, schema: Schema) -> list[Bend]:
+        """What has already gone out cannot be written again, and there only a choice can have been bent."""
+        return [bend for bend in bends(self._pieces, schema) if bend.is_choice or subject in self._plan.unenforced]
+
+    def _rewrite(self, bent: Sequence[Bend]) -> BentValue | None:
+        untold = [bend for bend in bent if not bend.is_choice and bend.advice not in self._plan.advised]
+        return BentValue(untold, self._pieces) if untold and self._request.raw_prompt is None else None
 
     def _overrun(self, piece: Piece) -> StepOutcome | None:
         budget = self._plan.reasoning_budget
@@ -132,11 +163,18 @@ class Step:
             return Finished("stop")
         if not text.strip() and self._request.callable_tools:
             return NoCall()
-        if isinstance(form, JsonForm) and (found := await _answer_problems(form.schema, text)):
-            if not self._holds_text:  # a second try would follow the first in the stream
-                raise GenerationError(f"The answer that the model wrote is not valid. {in_words(found)}")
-            return InvalidAnswer(text, found, self._pieces)
-        return Finished("stop")
+        return await self._settle_answer(text, form.schema) if isinstance(form, JsonForm) else Finished("stop")
+
+    async def _settle_answer(self, text: str, schema: Schema) -> StepOutcome:
+        bent = self._bends("", schema)
+        if rewrite := self._rewrite(bent):
+            return rewrite
+        refuse_if_copied(bent, self._plan.mentions)
+        if not (found := await _answer_problems(schema, text)):
+            return Finished("stop")
+        if not self._holds_text:  # a second try would follow the first in the stream
+            raise GenerationError(f"The answer that the model wrote is not valid. {in_words(found)}")
+        return InvalidAnswer(text, found, self._pieces)
 
     def _cut_short(self) -> StepOutcome:
         begun = self._outbox.open_name

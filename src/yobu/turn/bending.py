@@ -1,0 +1,86 @@
+"""Notices where the grammar bent a value: the model was writing "12 January", and was made to write 1201-01-20."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from yobu.errors import GenerationError
+from yobu.events import Token
+from yobu.generator import Piece
+from yobu.request import Schema
+from yobu.schema.forms import form_of
+from yobu.schema.places import Place
+from yobu.schema.walking import subschemas
+from yobu.syntax.position import ValuePath
+from yobu.turn.course import spelling
+from yobu.turn.mentions import Mentions
+
+_LEAST_ALLOWED = 0.05  # of the model's probability; with more, what it wrote was among its own ideas
+_CONTENT = re.compile(rb"[\w\x80-\xff]")  # as against the punctuation and spaces of a syntax
+_MARKUP = "\"'=:,]}[{ \n"
+CONTENT_RULES = {
+    *("format", "pattern", "minLength", "maxLength"),
+    *("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf"),
+}
+
+
+@dataclass(frozen=True)
+class Bend:
+    path: ValuePath
+    form: str  # that the value must take, in words
+    meant: str  # the start of what the model was writing
+    allowed: float  # the share of its probability that the grammar left
+    is_choice: bool  # the model has the list before it, so to tell it again would not help
+
+    @property
+    def name(self) -> str:
+        return next((step for step in reversed(self.path) if isinstance(step, str)), "the value")
+
+    @property
+    def complaint(self) -> str:
+        return f"The model set out to write {self.meant!r} for {self.name}, which must be {self.form}."
+
+    def was_copied(self, mentions: Mentions) -> bool:
+        return not self.is_choice and mentions.has_text(self.meant)
+
+    @property
+    def advice(self) -> str:
+        return f"Write {self.name} as {self.form}."
+
+
+def can_bend(schema: Schema) -> bool:
+    return any(not CONTENT_RULES.isdisjoint(part) for part in subschemas(schema))
+
+
+def bends(pieces: Sequence[Piece], schema: Schema) -> Iterator[Bend]:
+    """In the call or the JSON answer that `pieces` end with. At most one for each value."""
+    number, root = pieces[-1].spot.call if pieces else 0, Place.root(schema)
+    own = (p for p in pieces if p.spot.call == number and (p.spot.within == "arguments" or p.spot.part == "answer"))
+    for path, group in groupby(own, key=lambda piece: piece.spot.path):
+        value = list(group)
+        for at, token in enumerate(piece.token for piece in value):
+            if not token or token.wanted is None or token.allowed >= _LEAST_ALLOWED:
+                continue
+            place, before = root.at(path), spelling(value[:at])
+            if _changes_content(token, before, place) and (form := form_of(place)):
+                meant = (before + token.wanted).decode(errors="ignore").strip(_MARKUP)
+                yield Bend(path, form, meant, token.allowed, bool(place.choices))
+                break
+
+
+def refuse_if_copied(bent: Sequence[Bend], mentions: Mentions) -> None:
+    """A value that the model made up may take any shape. One that it was copying is now wrong."""
+    for bend in bent:
+        if bend.was_copied(mentions):
+            raise GenerationError(bend.complaint)
+
+
+def _changes_content(token: Token, before: bytes, place: Place) -> bool:
+    """One mark for another changes nothing: 2026/07 as 2026-07, or a number without the quotes that it wanted."""
+    wanted = token.wanted or b""
+    begun, wanted_content, got_content = (bool(_CONTENT.search(text)) for text in (before, wanted, token.bytes))
+    if begun:
+        return wanted_content or got_content
+    lost_sign = wanted.endswith(b"-")
+    return lost_sign or (got_content and (wanted_content or place.kind == "string"))
