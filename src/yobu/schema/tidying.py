@@ -16,8 +16,11 @@ def described(schema: Schema, *notes: str) -> Schema:
     return schema | {"description": " ".join([*ended, texts[-1]])} if texts else schema
 
 
-def tidied(root: Schema) -> Schema:
-    """Without titles, and with every definition that is not recursive written in place."""
+def tidied(root: Schema, every_description: bool = True) -> Schema:
+    """Without titles, and with every definition that is not recursive written in place.
+
+    Without `every_description`, a field's description takes the place of its type's.
+    """
     definitions = root.get("$defs", {})
     recursive: Schema = {}
 
@@ -30,7 +33,7 @@ def tidied(root: Schema) -> Schema:
         if name in definitions and name not in (*within, *recursive):
             del kept["$ref"]
             definition = tidy(definitions[name], (*within, name))
-            return described(definition | kept, definition.get("description", ""))
+            return described(definition | kept, definition.get("description", "") if every_description else "")
         if name in definitions and name not in recursive:
             recursive[name] = {}  # claimed first, so that its own references stay references
             recursive[name] = tidy(definitions[name], ())

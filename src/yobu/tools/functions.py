@@ -1,7 +1,7 @@
 """Whatever a user calls a tool, as one value."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeAlias
 
 from yobu import exact
@@ -17,6 +17,7 @@ class Tool:
     spec: ToolSpec
     invoke: Callable[[dict[str, Any]], Any] | None = None  # takes JSON arguments; may return an awaitable
     needs_approval: bool = False  # it never runs unless someone was asked
+    source: Any = field(default=None, compare=False, repr=False)  # the function, type or dict that it was made of
 
 
 ToolSource: TypeAlias = Tool | Callable[..., Any] | Mapping[str, Any]
@@ -58,14 +59,15 @@ def _read(source: ToolSource) -> Tool:
     if isinstance(source, Tool):
         return replace(source, spec=mended_tool(source.spec))
     if isinstance(source, Mapping):
-        return Tool(mended_tool(ToolSpec.from_dict(source)))
+        return Tool(mended_tool(ToolSpec.from_dict(source)), source=source)
     if not callable(source):
         raise RequestError(f"A tool must be a function, a Pydantic model or a dict, not {source!r}.")
     if not isinstance(source, type):
         signature = Signature(source)
-        return Tool(ToolSpec(signature.name, signature.description, signature.schema), signature.call)
+        return Tool(ToolSpec(signature.name, signature.description, signature.schema), signature.call, source=source)
     typed = typed_schema(source)
     if typed.schema.get("type") != "object":
         raise RequestError(f"{source.__name__} cannot be a tool: it has no named fields to be the arguments.")
     description = typed.schema.pop("description", "")
-    return Tool(ToolSpec(source.__name__, description, typed.schema), lambda values: typed.read(exact.dumps(values)))
+    spec = ToolSpec(source.__name__, description, typed.schema)
+    return Tool(spec, lambda values: typed.read(exact.dumps(values)), source=source)

@@ -32,9 +32,9 @@ class Signature:
         # What a partial has bound, a key for instance, is neither shown to the model nor left for it to change.
         bound = function.keywords if isinstance(function, functools.partial) else {}
         given = function.func if isinstance(function, functools.partial) else function
-        self._source = inspect.unwrap(given)
-        self._names = names_around(given if inspect.isroutine(self._source) else self._source.__call__)
-        self.name: str = getattr(self._source, "__name__", type(self._source).__name__)
+        self.source = inspect.unwrap(given)
+        self._names = names_around(given if inspect.isroutine(self.source) else self.source.__call__)
+        self.name: str = getattr(self.source, "__name__", type(self.source).__name__)
         try:
             self._signature = inspect.signature(function)
         except ValueError as error:
@@ -44,12 +44,17 @@ class Signature:
             for each in self._signature.parameters.values()
             if each.kind != each.VAR_KEYWORD and each.name not in bound
         ]
-        self.description, notes = read_docstring(inspect.getdoc(self._source) or "", self._signature.parameters)
+        self.description, notes = read_docstring(inspect.getdoc(self.source) or "", self._signature.parameters)
         self._typed = self._build_schema()
         self.schema = self._typed.schema
         properties = self.schema["properties"]
         for name in notes.keys() & properties.keys():
             properties[name] = described(properties[name], notes[name])
+
+    @property
+    def model(self) -> type[BaseModel]:
+        """The parameters, as its fields."""
+        return self._model(self._parameters)
 
     def call(self, arguments: dict[str, Any]) -> Any:
         values = self._typed.read(exact.dumps(arguments))
@@ -76,8 +81,11 @@ class Signature:
             raise
 
     def _typed_schema(self, parameters: list[Parameter]) -> TypedSchema:
+        return typed_schema(self._model(parameters), self._names)
+
+    def _model(self, parameters: list[Parameter]) -> type[BaseModel]:
         fields: dict[str, Any] = {_field_name(parameter): self._field(parameter) for parameter in parameters}
-        return typed_schema(create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields), self._names)
+        return create_model(self.name, __config__=ConfigDict(extra="forbid"), **fields)
 
     def _field(self, parameter: Parameter) -> tuple[Any, Any]:
         kind = _loose_type(parameter.default) if parameter.annotation is parameter.empty else self._resolve(parameter)
@@ -89,7 +97,7 @@ class Signature:
 
     def _resolve(self, parameter: Parameter) -> Any:
         """One annotation at a time, so that a return type imported only for type checkers does no harm."""
-        code = self._source if inspect.isroutine(self._source) else type(self._source).__call__
+        code = self.source if inspect.isroutine(self.source) else type(self.source).__call__
         holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
         return get_type_hints(holder, getattr(code, "__globals__", {}), self._names, include_extras=True)["hint"]
 
