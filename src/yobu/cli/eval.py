@@ -49,9 +49,12 @@ def eval(
     from yobu.evaluation.cases import read_cases
     from yobu.progress import track
     from yobu.tools.files import load_tools
+    from yobu.tools.fingerprints import first_spec
 
     with redirect_stdout(sys.stderr):  # a file of tools may print
-        listed = read_cases(cases, [tool.spec for path in tools for tool in load_tools(path)])
+        loaded = [tool for path in tools for tool in load_tools(path)]
+        listed = read_cases(cases, [tool.spec for tool in loaded])
+    first_specs = {repr(tool.spec): first_spec(tool) for tool in loaded}
     baseline = runs.read_results(against) if against else None
     settings = {key: value for key, value in vars(loading).items() if value != getattr(ModelOptions(), key)}
     settings.pop("upstream_key", None)
@@ -68,7 +71,7 @@ def eval(
         else:
             target = targets.model_target(stack.enter_context(loading.load(model)), max_tokens, withhold)
         note(f"Results are kept in {output}")
-        results = list(track(runs.run(listed, target, label, output), "Cases", len(listed)))
+        results = list(track(runs.run(listed, target, label, output, first_specs), "Cases", len(listed)))
     figures = report.summarise(results) | ({"against": report.compare(results, baseline)} if baseline else {})
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")  # as the other commands write, whatever the locale

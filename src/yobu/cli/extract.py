@@ -55,6 +55,7 @@ def extract(
     from yobu.options import make_request
     from yobu.progress import track
     from yobu.tools.files import load_schema
+    from yobu.tools.fingerprints import first_schema
     from yobu.tools.results import jsonable
     from yobu.tools.types import typed_schema
 
@@ -87,7 +88,9 @@ def extract(
         documents = list(read_documents(files, form, lambda remark: note(remark, "yellow")))
         if not documents:
             raise RequestError("The inputs hold no documents. (A CSV file's first row is its header.)")
-        journal = Journal(output, [model, wanted, instruction]) if output else None
+        journal = (
+            Journal(output, [model, wanted, instruction], [model, first_schema(into), instruction]) if output else None
+        )
         failures = 0
         with (
             loading.load(model, max_queue=max(batch, 256)) as loaded,

@@ -3,7 +3,7 @@
 import hashlib
 import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,6 +13,7 @@ from yobu.evaluation.cases import Case, parse_rows
 from yobu.evaluation.scoring import is_valid, is_wanted, verdict
 from yobu.evaluation.targets import Target, withheld_from
 from yobu.messages import Call, Withheld
+from yobu.request import ToolSpec
 from yobu.resumable import ResumableFile
 from yobu.texts import read_text
 
@@ -54,8 +55,13 @@ def judge(case: Case, written: Sequence[Call], seconds: float, error: str | None
     return CaseResult(case.id, case.category, outcome, invalid, seconds, made, error, withheld)
 
 
-def run(cases: Sequence[Case], target: Target, label: str, path: Path) -> Iterator[CaseResult]:
-    """Each case's result. `label` names the target and its settings; replies that it already gave are only rescored."""
+def run(
+    cases: Sequence[Case], target: Target, label: str, path: Path, first_specs: Mapping[str, ToolSpec] | None = None
+) -> Iterator[CaseResult]:
+    """Each case's result. `label` names the target and its settings; replies that it already gave are only rescored.
+
+    `first_specs` has tools as the first files hashed them, each under the repr of its spec today.
+    """
     file = ResumableFile(path, _OPENING)
     rows = _rows(file.text, path)
     if others := {row["target"] for row in rows} - {label}:
@@ -63,9 +69,9 @@ def run(cases: Sequence[Case], target: Target, label: str, path: Path) -> Iterat
     file.append()  # so that a file that cannot be written shows now
     answered = {(row["id"], row["asked"]): row for row in rows if not row["error"]}
     for case in cases:
-        conversation = [(m.role, m.content, [(c.name, c.arguments) for c in m.calls]) for m in case.messages]
-        asked = hashlib.sha256(repr((conversation, case.tools)).encode()).hexdigest()[:16]
-        if row := answered.get((case.id, asked)):
+        asked = _digest(case, case.tools)
+        first_tools = tuple(first_specs.get(repr(tool), tool) for tool in case.tools) if first_specs else case.tools
+        if row := answered.get((case.id, asked)) or answered.get((case.id, _digest(case, first_tools))):
             calls = [Call(call["name"], call["arguments"], confidence=call["confidence"]) for call in row["calls"]]
             withheld = map(withheld_from, row.get("withheld", ()))
             result = judge(case, [*calls, *withheld], row["seconds"])
@@ -74,6 +80,11 @@ def run(cases: Sequence[Case], target: Target, label: str, path: Path) -> Iterat
         if not row or (row["verdict"], row["calls"]) != (result.verdict, result.calls):
             file.append(json.dumps({"version": VERSION, "target": label, "asked": asked} | asdict(result)))
         yield result
+
+
+def _digest(case: Case, tools: tuple[ToolSpec, ...]) -> str:
+    conversation = [(m.role, m.content, [(c.name, c.arguments) for c in m.calls]) for m in case.messages]
+    return hashlib.sha256(repr((conversation, tools)).encode()).hexdigest()[:16]
 
 
 def read_results(path: Path) -> list[CaseResult]:

@@ -26,10 +26,11 @@ def _digest(value: Any) -> str:
 class Journal:
     """New records are appended as they come, so a kill loses nothing. `finish` puts old and new in order."""
 
-    def __init__(self, path: Path, task: Any) -> None:
-        """The caller holds the lock on `path`."""
+    def __init__(self, path: Path, task: Any, first_task: Any = None) -> None:
+        """The caller holds the lock on `path`. `first_task` is the same task, as the first files have it."""
         self._file = ResumableFile(path, _OPENING)
-        self._task = _digest(task)[:8]
+        first = _digest(first_task)[:8]
+        self._task = first if f'"key": "{first}-' in self._file.text else _digest(task)[:8]
         self._old = [record for _, line in filled_lines(self._file.text) if (record := self._read(line))]
         self._known = {record["key"]: record["data"] for record in self._old if "data" in record}
         self._records: list[Record] = []
