@@ -25,7 +25,7 @@ LAYERS = [
     {"prompt", "grammar", "sources", "generator"},
     {"syntax"},
     {"schema"},
-    {"request", "events", "clock", "resumable"},
+    {"request", "events", "clock", "resumable", "workers"},
     {"messages", "limits", "vocabulary", "extras", "texts"},
     {"errors", "bridge", "cache", "storage", "printable", "progress"},
     {"exact"},

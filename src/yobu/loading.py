@@ -16,7 +16,7 @@ from yobu.extras import require_extra
 from yobu.format import Format
 from yobu.generator import TokenGenerator
 from yobu.model import Model
-from yobu.prompt.worker import start_sandbox
+from yobu.prompt.template import SANDBOXES
 from yobu.sources import hub
 from yobu.sources.folder import is_index, read_text, read_text_side, require_converter, shard_names
 from yobu.syntax.families import family_named
@@ -84,7 +84,7 @@ def load(
     if format is not None:
         family_named(format)  # a wrong name is reported before a download, not after it
     template = _given_template(chat_template) if chat_template else None
-    start_sandbox()
+    SANDBOXES.prepare()
     generator: TokenGenerator
     if all(map(_URL.match, names)):
         generator = remote = _connect(names, options, max_queue)

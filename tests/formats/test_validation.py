@@ -31,19 +31,19 @@ def test_a_bad_leaf_deep_in_a_recursive_union_is_found(levels):
 
 def test_a_pattern_that_backtracks_meets_the_limit(monkeypatch):
     monkeypatch.setitem(limits.LIMITS, "milliseconds to validate a value", 50)
-    with pytest.raises(LimitError, match="milliseconds to validate a value, 50"):
+    with pytest.raises(LimitError, match="milliseconds to validate a value: 50"):
         problems({"pattern": "(?=.*x)(?=.*y)"}, "a" * 200_000)
     assert problems(CODE, "AB") == []
 
 
 def validating_processes():
     problems(CODE, "AB")
-    return [child for child in psutil.Process(os.getpid()).children() if "yobu.schema.worker" in child.cmdline()]
+    return [child for child in psutil.Process(os.getpid()).children() if "yobu.schema.problems" in child.cmdline()]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux holds a process to a limit on memory")
 def test_the_system_holds_validation_to_its_memory():
-    assert {child.rlimit(psutil.RLIMIT_DATA)[1] for child in validating_processes()} == {512 * 2**20}
+    assert {child.rlimit(psutil.RLIMIT_DATA)[0] for child in validating_processes()} == {512 * 2**20}
 
 
 def test_errors_that_multiply_cost_only_the_reasons():

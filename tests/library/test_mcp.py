@@ -30,8 +30,8 @@ def servers(**named):
 
 
 def children(process):
-    """Apart from the one that renders templates."""
-    return {child for child in process.children() if not "".join(child.cmdline()).endswith("sandbox.py")}
+    """Apart from those that render templates and validate values."""
+    return {child for child in process.children() if "yobu.workers" not in child.cmdline()}
 
 
 @pytest.fixture(autouse=True)

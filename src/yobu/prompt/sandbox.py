@@ -1,16 +1,11 @@
-"""The program that renders templates, in a process of its own. It imports little of yobu's, and so starts quickly.
+"""Renders templates. Only worker processes import this.
 
-Jinja's sandbox keeps a template from Python's internals, but not from running for ever or filling the memory: one
-call of a built-in can do either. Only a process can be stopped in the middle of one.
+Jinja's sandbox keeps a template from Python's internals, but not from running for ever or filling the memory.
 """
 
 import json
-import math
 import pickle
-import sys
-import time
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable
 from datetime import datetime
 from functools import lru_cache
 from typing import Any, NoReturn
@@ -58,51 +53,18 @@ def _compiled(source: str) -> Template:
     return _Environment().from_string(source)
 
 
-def _render(source: str, variables: Mapping[str, Any] | None, characters: int) -> tuple[str, str]:
-    """The outcome and its text. Without variables, the template is only compiled."""
-    template = _compiled(source)
-    pieces, size = [], 0
-    for piece in () if variables is None else template.generate(variables):
-        pieces.append(piece)
-        size += len(piece)
-        if size > characters:
-            return "characters", ""
-    return "done", "".join(pieces)
-
-
-def _confine(megabytes: int, milliseconds: int) -> None:
-    """yobu watches this process. Where it can, the system refuses memory outright, and ends what yobu left behind."""
-    if sys.platform != "win32":
-        import resource
-
-        seconds = math.ceil(time.process_time() + milliseconds / 1000) + 1
-        for kind, most in (
-            (resource.RLIMIT_CORE, 0),
-            (resource.RLIMIT_CPU, seconds),
-            (resource.RLIMIT_DATA, megabytes << 20),
-        ):
-            with suppress(ValueError, OSError):  # a stricter limit is in force, or this one is unknown here
-                resource.setrlimit(kind, (most, resource.getrlimit(kind)[1]))
-
-
-def _answer(job: bytes) -> bytes:
+def render(source: str, pickled_variables: bytes, most_characters: int) -> tuple[str, str]:
+    """The outcome and its text. With None for its variables, the template is only compiled."""
     try:
-        source, variables, characters, megabytes, milliseconds = pickle.loads(job)
-        _confine(megabytes, milliseconds)
-        return _reply(*_render(source, variables, characters))
+        template, variables = _compiled(source), pickle.loads(pickled_variables)
+        pieces, size = [], 0
+        for piece in () if variables is None else template.generate(variables):
+            pieces.append(piece)
+            size += len(piece)
+            if size > most_characters:
+                return "too long", ""
+        return "rendered", "".join(pieces)
     except MemoryError:
-        pass  # even a short reply must wait until the traceback has let go of what was built
+        raise
     except Exception as error:  # a template can fail in any way that Python can
-        return _reply("failed", str(error)[:2000] or type(error).__name__)
-    return _reply("megabytes", "")
-
-
-def _reply(outcome: str, text: str) -> bytes:
-    body = text.encode(errors="surrogatepass")
-    return f"{outcome} {len(body)}\n".encode() + body
-
-
-if __name__ == "__main__":
-    while size := sys.stdin.buffer.readline():
-        sys.stdout.buffer.write(_answer(sys.stdin.buffer.read(int(size))))
-        sys.stdout.buffer.flush()
+        return "failed", str(error)[:2000] or type(error).__name__

@@ -1,14 +1,20 @@
 """A model's chat template, in the Jinja environment that such templates are written for."""
 
+import pickle
 import re
 from collections.abc import Mapping
 from typing import Any
 
 from yobu import limits
-from yobu.errors import LoadError
-from yobu.prompt.worker import RenderError, render
+from yobu.errors import LimitError, LoadError
+from yobu.workers import WorkerPool
 
-__all__ = ["RenderError", "Template"]
+SANDBOXES = WorkerPool("yobu.prompt.sandbox", "render a template")
+_OUTPUT_LIMIT = "characters that a template makes"
+
+
+class RenderError(Exception):
+    """The template refused this conversation, or crashed on it."""
 
 
 class Template:
@@ -18,12 +24,24 @@ class Template:
         # transformers' own tag marks the assistant's text for training, and renders nothing.
         self._jinja = re.sub(r"(\{%-?\s*)(end)?generation(\s*-?%\})", _as_if, source.removeprefix("\ufeff"))
         try:
-            render(self._jinja, None)
+            self._run(None)
         except RenderError as error:
             raise LoadError(f"The chat template is not valid Jinja: {error}") from None
 
     def render(self, variables: Mapping[str, Any]) -> str:
-        return render(self._jinja, dict(variables))
+        return self._run(dict(variables))
+
+    def _run(self, variables: dict[str, Any] | None) -> str:
+        try:
+            pickled = pickle.dumps(variables)
+        except (pickle.PicklingError, TypeError, AttributeError) as error:
+            raise RenderError(f"its variables must be plain data: {error}") from error
+        outcome, text = SANDBOXES.run("render", self._jinja, pickled, limits.LIMITS[_OUTPUT_LIMIT])
+        if outcome == "too long":
+            raise LimitError(f"Past the limit on {_OUTPUT_LIMIT}: {limits.LIMITS[_OUTPUT_LIMIT]:,}.")
+        if outcome == "failed":
+            raise RenderError(text)
+        return str(text)
 
 
 def _as_if(tag: re.Match[str]) -> str:

@@ -15,11 +15,13 @@ from yobu.request import Schema, ToolSpec
 from yobu.schema.problems import Problem as Problem
 from yobu.schema.problems import compiled, diagnose, is_valid
 from yobu.schema.references import check_unfolding
-from yobu.schema.worker import problems_apart
+from yobu.workers import WorkerPool
 
 # Without these keywords, the work is at most the schema's size times the value's, and it is done in this process.
 _MAY_BE_SLOW = re.compile(r'"(\$ref|\$\w+Ref|pattern|patternProperties|unevaluated\w+)": |regex"')
 _MOST_WORK_HERE = 4_000_000
+_EXPLAINING = 0.2  # of the time. The verdict stands without its reasons, which can cost exponentially more
+_validators = WorkerPool("yobu.schema.problems", "validate a value")
 _within_limits: Cache[None] = Cache(1 << 20, bytes_per_character=0)
 
 
@@ -32,7 +34,7 @@ def problems(schema: Schema, value: Any, within: str | None = None) -> list[Prob
     except (TypeError, ValueError) as error:
         return [Problem(f"This is not a JSON value: {error}.")]
     if _MAY_BE_SLOW.search(source) or len(source) * len(written) > _MOST_WORK_HERE:
-        return problems_apart(source, written, within)
+        return _problems_apart(source, written, within)
     return [] if is_valid(source, written) else diagnose(source, written, within)
 
 
@@ -82,6 +84,17 @@ def depth(value: Any) -> int:
         level = [child for item in level for child in (item.values() if isinstance(item, dict) else item)]
         levels += 1
     return levels
+
+
+def _problems_apart(schema: str, value: str, within: str | None) -> list[Problem]:
+    try:
+        if _validators.run("is_valid", schema, value):
+            return []
+    except LimitError as error:
+        raise LimitError(f"{error} Simplify the schema's patterns and references.") from None
+    with suppress(LimitError):
+        return list(_validators.run("diagnose", schema, value, within, time_share=_EXPLAINING))
+    return [Problem("The value does not fit the schema.")]
 
 
 def _checked_text(schema: Schema) -> str:
