@@ -6,7 +6,7 @@ import pytest
 from formats.support import Turn, format_of, tool
 
 from yobu import limits
-from yobu.errors import GenerationError, LimitError
+from yobu.errors import GenerationError, LimitError, RequestError
 from yobu.format import Format
 from yobu.messages import Call, Message
 from yobu.prompt.template import Template
@@ -166,3 +166,28 @@ assert template.render({"n": 1}) == "1"
 assert not child or os.waitpid(child, 0)[1] == 0
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+ITSELF = {"$ref": "#/$defs/node"}
+
+
+@pytest.mark.parametrize(
+    "node",
+    [
+        {"type": "object", "properties": {"next": ITSELF}, "required": ["next"]},
+        {"type": "array", "items": ITSELF, "minItems": 1},
+        {"anyOf": [{"properties": {key: {"allOf": [ITSELF]}}, "required": [key]} for key in "ab"]},
+    ],
+)
+def test_a_value_that_must_hold_itself_is_never_begun(node):
+    defined = {"$defs": {"node": node}}
+    with pytest.raises(RequestError, match="No value can satisfy"):
+        Turn(HERMES, schema=defined | ITSELF)
+    optional = Turn(HERMES, schema=defined | {"properties": {"endless": ITSELF, "n": {"type": "integer"}}})
+    assert optional.allows('{"n": 1}') and "endless" not in optional.grammar.lark
+
+
+def test_a_value_that_may_hold_itself_is_allowed():
+    node = {"properties": {"next": {"anyOf": [{"$ref": "#"}, {"$ref": "#/$defs/end"}]}}, "required": ["next"]}
+    end = {"properties": {"last": {"type": "null"}}, "required": ["last"]}
+    assert Turn(HERMES, schema=node | {"$defs": {"end": end}}).allows('{"next": {"next": {"last": null}}}')

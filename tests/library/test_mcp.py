@@ -145,6 +145,17 @@ def test_a_result_keeps_its_summary_and_its_data_and_says_nothing_twice(script):
     assert [outcome.result for outcome in outcomes] == [shown for _, shown in results]
 
 
+def test_a_result_that_breaks_its_output_schema_is_passed_on_with_a_warning(script, caplog):
+    schemas = {"kept": {"required": ["a"]}, "broken": {"required": ["b"]}, "illegal": {"type": "whatever"}}
+    listed = [named(name)[0] | {"outputSchema": schema} for name, schema in schemas.items()]
+    result = {"content": [], "structuredContent": {"a": 1}}
+    model = script(calls(*[(name, {"result": result}) for name in schemas]), "Ok.")
+    with yobu.MCPTools(servers(a=raw(*listed))) as tools:
+        assert [outcome.result for outcome in model.run("Go.", tools, withhold=False).calls] == [{"a": 1}] * 3
+    broken, illegal = sorted(record.message for record in caplog.records if record.name == "yobu.tools")
+    assert "'broken'" in broken and '"b" is a required property' in broken and "cannot be checked" in illegal
+
+
 def test_a_tool_with_a_broken_schema_is_left_out_and_the_rest_work(script, caplog):
     broken = {
         "unknown_type": {"type": "object", "properties": {"a": {"type": "whatever"}}},

@@ -43,6 +43,8 @@ def test_a_file_of_tools(script, command, saving):
         ("t.json", '["Café"]'.encode("cp1252"), "t.json is not UTF-8 text (line 1)"),
         ("t.json", b'[\n{"name": "a"}\n{"name": "b"}]', "line 3, column 1"),
         ("t.json", "[{“name”: “a”}]".encode(), "double quotes"),
+        pytest.param("t.json", b'[\n"' + b'\\"' * 200_000, "a string on line 2 is never closed", id="open strings"),
+        pytest.param("t.json", b"[" + b"/* " * 200_000, "a comment on line 1 is never closed", id="open comments"),
         ("t.py", "def pick(): 'Café'".encode("utf-16"), "Save it as UTF-8"),
         ("t.py", "def pick(): 'Café'".encode("cp1252"), "Save it as UTF-8"),
     ],

@@ -107,6 +107,33 @@ def test_a_single_column_may_be_quoted_or_have_comments_above(read, content):
     assert read(content)[1] == ['{"Review": "Good"}', '{"Review": "Bad; slow"}']
 
 
+@pytest.mark.parametrize(
+    ("title", "name", "cells"),
+    [
+        ("Customer reviews\n\n", "Review", ["Good", "Bad; slow"]),
+        ("Paid in May\n\n", "Sum", ["12", "4.50"]),
+        ("Sums paid in May\n", "Sum", ["12", "4.50"]),
+        ("五月の感想一覧\n\n", "感想", ["良い", "遅い"]),
+        ("", "Comment", ["", "Good", "Bad"]),
+        ("", "Was it good or bad?", ["Good", "Bad"]),
+    ],
+)
+def test_a_title_above_a_single_column_is_not_its_header(read, title, name, cells):
+    ran, asked = read(title + "\n".join([name, *cells]))
+    assert (ran.status, list(map(json.loads, asked))) == (0, [{name: cell} for cell in cells if cell])
+
+
+def test_a_doubtful_title_above_a_single_column_is_asked_about(read):
+    ran, asked = read("Spring survey\n\nText\nGood\nBad\n")
+    assert (ran.status, asked) == (1, []) and "line 1 (Spring survey) or line 3 (Text)" in ran.err
+
+
+@pytest.mark.parametrize("separator", ",\t")
+def test_quotes_that_reopen_on_every_row_are_refused(read, separator):
+    ran, asked = read(("a,b\n" + 'x","y\n' * 50_000).replace(",", separator))
+    assert (ran.status, asked) == (1, []) and "Too many quotes" in ran.err
+
+
 def test_rows_without_figures_do_not_hide_the_header(read):
     ran, asked = read("Owner,A. Person\n\nHistory\nDate,Sum,Text\n2031-01-02,4,Tea\n,,green\n")
     assert (ran.status, [json.loads(row)["Text"] for row in asked]) == (0, ["Tea", "green"])

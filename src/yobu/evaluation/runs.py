@@ -84,7 +84,8 @@ def run(
 
 def _digest(case: Case, tools: tuple[ToolSpec, ...]) -> str:
     conversation = [(m.role, m.content, [(c.name, c.arguments) for c in m.calls]) for m in case.messages]
-    return hashlib.sha256(repr((conversation, tools)).encode()).hexdigest()[:16]
+    plain = tuple(ToolSpec(tool.name, tool.description, tool.parameters) for tool in tools)  # a repr names its class
+    return hashlib.sha256(repr((conversation, plain)).encode()).hexdigest()[:16]
 
 
 def read_results(path: Path) -> list[CaseResult]:

@@ -5,6 +5,7 @@ Where the evidence is weak, a wrong guess would leave rows out, so the user is a
 
 import re
 from collections.abc import Sequence
+from itertools import dropwhile
 
 from yobu.errors import RequestError
 from yobu.extraction.rows import Row
@@ -25,9 +26,14 @@ def find_header(rows: Sequence[Row], column: str | None) -> Row:
 
 
 def find_lone_header(rows: Sequence[Row], column: str | None) -> Row:
-    """In a single column a title looks like any other row, so only comments are passed over."""
-    named = [row for row in rows[:_TOP_ROWS] if row.has(column)]
-    return named[0] if named else next((row for row in rows if not _is_comment(row)), rows[0])
+    """In a single column a title looks much like any other row. One sign of it is a doubt, and two settle it."""
+    if named := [row for row in rows[:_TOP_ROWS] if row.has(column)]:
+        return named[0]
+    first, *rest = list(dropwhile(_is_comment, rows))[: 2 + _WITNESSES] or rows[:1]
+    signs = _signs_of_title(first, rest[0], rest[1:]) if len(rest) > 1 else 0
+    if signs == 1:
+        raise _either(first, rest[0])
+    return rest[0] if signs else first
 
 
 def check_header(above: Sequence[Row], header: Row, below: Sequence[Row]) -> None:
@@ -65,6 +71,15 @@ def is_one_column(rows: Sequence[Row], header: Row, header_text: str, separator:
     if not (is_prose or is_title or separator == "\t"):
         raise _either(first, header)
     return is_prose
+
+
+def _signs_of_title(first: Row, second: Row, below: Sequence[Row]) -> int:
+    """That `first` is a title and `second` the header. A title is the longer, and is more than a plain word."""
+    title, name = ("".join(row.cells).casefold() for row in (first, second))
+    if not name or len(title) <= len(name) or _has_values(second) or (title.isascii() and title.isidentifier()):
+        return 0
+    names_it = name in title and not title.endswith(("?", "？"))  # a question may list its answers
+    return sum((_is_set_off(second, below), _heads(second, below), names_it))
 
 
 def _supersedes(row: Row, above: Sequence[Row], below: Sequence[Row]) -> bool:

@@ -10,6 +10,7 @@ from yobu.errors import RequestError
 ONE_COLUMN = "\0"  # as a separator: no text holds it
 _SEPARATORS = ",;\t|"
 _SAMPLE = 20_000  # characters that tell the separator
+_REREADS = 10  # times that broken quotes may have a table read over, beside a sample's worth
 _HINT = re.compile(r'\s*"?sep=(.)"?[,;\t|]*$', re.IGNORECASE | re.MULTILINE)  # Excel's, above the table
 
 
@@ -64,7 +65,7 @@ def read_rows(text: str, separator: str) -> list[Row]:
 def _all_rows(text: str, separator: str) -> Iterator[Row]:
     csv.field_size_limit(max(len(text), csv.field_size_limit()))
     lines = [line + "\n" for line in _without_padding(text, separator).split("\n")]
-    at = 0
+    at, allowance = 0, _REREADS * (len(text) + _SAMPLE)
     while at < len(lines):
         rest = (lines[index] for index in range(at, len(lines)))
         reader = csv.reader(rest, delimiter=separator, strict=True, skipinitialspace=True)
@@ -76,6 +77,9 @@ def _all_rows(text: str, separator: str) -> Iterator[Row]:
             row, length = Row(at + 1, cells), reader.line_num
             if separator == "\t" and _are_rows(lines[at : at + length], len(cells)):
                 row, length = _as_written(at + 1, lines[at], separator, ""), 1
+        allowance -= sum(map(len, lines[at + length : at + reader.line_num]))
+        if allowance < 0:
+            raise RequestError(f"Too many quotes are out of place or never closed, up to line {at + 1}.")
         yield row
         at += length
 

@@ -7,6 +7,7 @@ from typing import Any, TypeAlias
 from yobu.grammar import numbers, strings
 from yobu.grammar.lark import ANY, NOTHING, Lark, but_not, either, plain, quote, without
 from yobu.request import Schema
+from yobu.schema.endless import EndlessSchemas
 from yobu.schema.validation import validator
 from yobu.schema.variants import Resolver, Variant
 from yobu.syntax.dialect import WORD, Dialect
@@ -41,6 +42,7 @@ class Values:
         self.inner_call = inner_call  # the rule of a call that may stand in for an argument
         self.resolver = Resolver(root)
         self.relaxed = self.resolver.relaxed
+        self._endless = EndlessSchemas(self.resolver)
         self._rules: dict[frozenset[int], str | None] = {}
         # llguidance compiles rules recursively, so a long chain of references would overflow its stack.
         self._heights: dict[frozenset[int], int] = {}
@@ -53,6 +55,8 @@ class Values:
         if schemas and self._depth + self._heights.get(key, 0) > _DEEPEST:
             self.relaxed["$ref"] = None
             return self.value([])
+        if key not in self._rules and schemas in self._endless:
+            self._rules[key] = None
         if key not in self._rules:
             name = self._rules[key] = self.lark.new_name("value")  # known before its body, which may refer to it
             variants = self.variants(schemas)

@@ -10,6 +10,7 @@ from yobu.request import Schema
 from yobu.schema.formats import FORMATS
 from yobu.schema.patterns import as_written
 from yobu.schema.places import Place
+from yobu.schema.standard import with_usual_names
 from yobu.schema.validation import schema_text
 from yobu.schema.variants import Resolver, Variant
 from yobu.schema.walking import map_children
@@ -53,7 +54,8 @@ def _with_forms(root: Schema, rules: bool) -> Schema:
         places = [schema.get("additionalProperties"), *(tuple_items if isinstance(tuple_items, list) else ())]
         places += schema["properties"].values() if isinstance(schema.get("properties"), dict) else ()
         inner = set(map(id, places))
-        shown = _in_standard_terms(map_children(schema, lambda child: show(child, id(child) in inner)))
+        shown = with_usual_names(map_children(schema, lambda child: show(child, id(child) in inner)))
+        shown = {key: value for key, value in shown.items() if key not in _NAME_KEYWORDS}
         if is_place and (note := _note(Place(resolver, [[schema]]), rules)):
             described = str(schema.get("description") or "")
             shown["description"] = f"{described} ({note})" if described else note
@@ -69,15 +71,6 @@ def _note(place: Place, rules: bool, levels: int = 2) -> str:
     is_list = place.kind == "array" and not any(variant.prefix_length() for variant in place.variants)
     inner = _note(place.item(0), rules, levels - 1) if is_list and levels else ""
     return inner and f"each {inner.removeprefix('each ')}"
-
-
-def _in_standard_terms(schema: Schema) -> Schema:
-    shown = {key: value for key, value in schema.items() if key not in _NAME_KEYWORDS}
-    if isinstance(name := shown.get("format"), str) and name in FORMATS:
-        shown["format"] = FORMATS[name].standard or name
-    if isinstance(shown.get("pattern"), str):
-        shown["pattern"] = as_written(shown["pattern"])
-    return shown
 
 
 def _named_choices(place: Place) -> str:

@@ -3,6 +3,7 @@
 import importlib.util
 import inspect
 import json
+import re
 import sys
 import traceback
 from importlib.machinery import SourceFileLoader
@@ -19,6 +20,7 @@ from yobu.tools.functions import Tool, read_tools
 from yobu.tools.types import explain
 
 _SCHEMA_KEYWORDS = {"type", "properties", "items", "enum", "const", "anyOf", "oneOf", "allOf", "$ref", "$schema"}
+_CLOSED = re.compile(r'(?:[^"/]+|"(?:\\.|[^"\\\n])*+"|//[^\n]*|/\*.*?\*/|/(?!\*))*+', re.DOTALL)
 
 
 def read_json(path: Path) -> Any:
@@ -26,6 +28,7 @@ def read_json(path: Path) -> Any:
     text = read_text(path)
     if not text.strip():
         raise RequestError(f"{path} is empty.")
+    _check_closed(text, path)
     try:
         return jsonc.loads(text)
     except json.JSONDecodeError as error:
@@ -97,6 +100,15 @@ def load_schema(reference: str) -> Any:
         names = ", ".join(each.__name__ for each in own) or "no classes"
         raise RequestError(f"Say which type to fill, as {path}:NAME. The file defines {names}.")
     return outermost[0]
+
+
+def _check_closed(text: str, path: Path) -> None:
+    """From each string or comment that never ends, the reader would search the whole rest of the text."""
+    closed = _CLOSED.match(text)
+    if closed and closed.end() < len(text):
+        kind = "string" if text[closed.end()] == '"' else "comment"
+        line = 1 + text.count("\n", 0, closed.end())
+        raise RequestError(f"{path} is not valid JSON: a {kind} on line {line} is never closed.")
 
 
 def _check_encoding(path: Path) -> None:

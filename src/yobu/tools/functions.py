@@ -8,8 +8,16 @@ from yobu import exact
 from yobu.errors import RequestError
 from yobu.request import ToolSpec
 from yobu.schema.mending import mended_tool
+from yobu.schema.standard import for_other_servers
 from yobu.tools.signatures import Signature
 from yobu.tools.types import typed_schema
+
+
+class TypedToolSpec(ToolSpec):
+    """Of Python types. Its `parameters` allow all that Pydantic does, in formats that only yobu knows."""
+
+    def to_dict(self) -> dict[str, Any]:
+        return ToolSpec(self.name, self.description, for_other_servers(self.parameters)).to_dict()
 
 
 @dataclass(frozen=True)
@@ -40,9 +48,8 @@ def tool(
     if needs_approval:
         made = replace(made, needs_approval=True)
     if name or description:
-        made = replace(
-            made, spec=ToolSpec(name or made.spec.name, description or made.spec.description, made.spec.parameters)
-        )
+        spec = replace(made.spec, name=name or made.spec.name, description=description or made.spec.description)
+        made = replace(made, spec=spec)
     return made if function is None else replace(made, invoke=lambda arguments: function(**arguments))
 
 
@@ -64,10 +71,11 @@ def _read(source: ToolSource) -> Tool:
         raise RequestError(f"A tool must be a function, a Pydantic model or a dict, not {source!r}.")
     if not isinstance(source, type):
         signature = Signature(source)
-        return Tool(ToolSpec(signature.name, signature.description, signature.schema), signature.call, source=source)
+        spec = TypedToolSpec(signature.name, signature.description, signature.schema)
+        return Tool(spec, signature.call, source=source)
     typed = typed_schema(source)
     if typed.schema.get("type") != "object":
         raise RequestError(f"{source.__name__} cannot be a tool: it has no named fields to be the arguments.")
     description = typed.schema.pop("description", "")
-    spec = ToolSpec(source.__name__, description, typed.schema)
+    spec = TypedToolSpec(source.__name__, description, typed.schema)
     return Tool(spec, lambda values: typed.read(exact.dumps(values)), source=source)

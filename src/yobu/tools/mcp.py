@@ -1,7 +1,6 @@
 """The tools of MCP servers, over stdio or HTTP. Connections live on the bridge's background loop."""
 
 import asyncio
-import json
 import logging
 import math
 import os
@@ -10,7 +9,7 @@ import tempfile
 from collections import Counter
 from collections.abc import Collection, Mapping
 from concurrent.futures import Future
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack
 from functools import partial
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
@@ -20,9 +19,10 @@ from yobu.errors import RequestError, ToolError
 from yobu.printable import printable
 from yobu.request import ToolSpec
 from yobu.schema.mending import mended
-from yobu.schema.validation import validator
+from yobu.schema.validation import in_words, problems, validator
 from yobu.tools.functions import Tool, tool
 from yobu.tools.mcp_config import ServerConfig, read_config
+from yobu.tools.mcp_results import read_result
 from yobu.tools.mcp_variables import Ask
 from yobu.tools.types import explain
 
@@ -92,6 +92,7 @@ class _Server:
         self.tools.set_running_or_notify_cancel()
         self._config = config
         self._timeout = timeout
+        self._output_schemas: dict[str, Any] = {}
         self._life = bridge.spawn(self._live())
 
     async def stop(self) -> None:
@@ -151,6 +152,7 @@ class _Server:
             try:
                 if self._config.offers(self.name, str(name)):
                     usable.append(_usable(listed))
+                    self._output_schemas[name] = listed.get("outputSchema")
             except RequestError as error:
                 log.warning(printable(f"The tool {name!r} of MCP server {self.name!r} is left out. {error}"))
         return result | {"tools": usable}
@@ -173,44 +175,28 @@ class _Server:
             raise ToolError(f"MCP server {self.name!r} gave no result within {self._timeout:g} s.") from None
         except Exception as error:
             raise ToolError(f"MCP server {self.name!r} failed: {_root_cause(error)}") from error
-        texts, data = list(map(_block_text, result.content)), result.structured_content
-        if data is not None and not texts and not result.is_error:
-            return data
-        if data is not None and not _repeats(texts, data):
-            texts.append(json.dumps(data, ensure_ascii=False))
-        if result.is_error:
-            raise ToolError("\n".join(texts) or "The tool failed and did not say why.")
-        return "\n".join(texts)
+        if not result.is_error and (misfit := await bridge.offload(self._misfit, name, result.structured_content)):
+            log.warning(printable(f"The result of {name!r} of MCP server {self.name!r} is passed on, but {misfit}"))
+        return read_result(result)
+
+    def _misfit(self, name: str, data: Any) -> str:
+        if not isinstance(schema := self._output_schemas.get(name), dict):
+            return ""
+        try:
+            found = problems(mended(schema), data)
+        except RequestError as error:
+            return f"cannot be checked against its output schema. {error}"
+        return f"does not fit its output schema. {in_words(found)}" if found else ""
 
 
 def _usable(listed: Mapping[str, Any]) -> dict[str, Any]:
-    """Only what yobu needs of a tool. Its output schema is not, and a slip in that would cost a result."""
+    """Without its output schema: over a slip in that, the SDK would throw away the result of a tool that has run."""
     spec = ToolSpec.from_dict(listed)
     schema = {"type": "object"} | mended(spec.parameters)
     validator(schema)
     if schema["type"] != "object":
         raise RequestError(f"Its arguments must be an object, but their type is {schema['type']!r}.")
     return {"name": spec.name, "description": spec.description, "inputSchema": schema}
-
-
-def _repeats(texts: list[str], data: Any) -> bool:
-    """Most servers send their data as text too: whole, or out of its wrapper, or a list's items one by one."""
-    values = list(map(_parsed, texts))
-    forms = [data, *data.values()] if isinstance(data, dict) and len(data) == 1 else [data]
-    return any(form in (texts, values) or form in texts or form in values for form in forms)
-
-
-def _parsed(text: str) -> Any:
-    with suppress(ValueError, RecursionError):
-        return json.loads(text)
-    return text
-
-
-def _block_text(block: Any) -> str:
-    held = getattr(block, "resource", block)
-    if hasattr(held, "text"):
-        return str(held.text)
-    return f"[{block.type}: {getattr(held, 'uri', 'left out, as only text can be read')}]"
 
 
 def _root_cause(error: BaseException) -> str:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, is_dataclass
+from decimal import Decimal
 from typing import Any, get_args, get_type_hints, is_typeddict
 
 import typing_extensions
@@ -45,22 +46,32 @@ def typed_schema(source: Any, names: Mapping[str, Any] | None = None) -> TypedSc
         raise RequestError(f"{getattr(source, '__name__', source)} has no JSON form: {reason}") from error
 
     def read(text: str) -> Any:
-        return adapter.validate_json(exact.dumps(_for_pydantic(exact.loads(text), Place.root(schema))))
+        decimals: list[Decimal] = []
+        value = _for_pydantic(exact.loads(text), Place.root(schema), decimals)
+        # JSON cannot carry a Decimal. The schema has held the value to its types, so nothing needs to be strict.
+        return adapter.validate_python(value, strict=False) if decimals else adapter.validate_json(exact.dumps(value))
 
     return TypedSchema(schema, read)
 
 
-def _for_pydantic(value: Any, place: Place) -> Any:
-    """Pydantic reads a JSON number into a Decimal by way of a float, but reads a string exactly."""
+def _for_pydantic(value: Any, place: Place, decimals: list[Decimal]) -> Any:
+    """Pydantic reads a JSON number into a Decimal by way of a float, but reads a string exactly.
+
+    In a union with `str`, a string would stay one. There the number becomes a Decimal, and is noted in `decimals`.
+    """
     if isinstance(value, dict):
-        return {key: _for_pydantic(item, place.member(key)) for key, item in value.items()}
+        return {key: _for_pydantic(item, place.member(key), decimals) for key, item in value.items()}
     if isinstance(value, list):
-        return [_for_pydantic(item, place.item(index)) for index, item in enumerate(value)]
+        return [_for_pydantic(item, place.item(index), decimals) for index, item in enumerate(value)]
     if not isinstance(value, float):
         return value
     formats = [variant.all("format") for variant in place.variants if "string" in variant.types()]
-    if formats and all(each in (["python-decimal"], ["fraction"]) for each in formats):
+    are_numbers = [each in (["python-decimal"], ["fraction"]) for each in formats]
+    if formats and all(are_numbers):
         return repr(value)
+    if any(are_numbers) and isinstance(value, exact.ExactFloat):
+        decimals.append(Decimal(repr(value)))
+        return decimals[-1]
     if place.wants_integers:
         return exact.as_integer(value)
     if math.isinf(value):
