@@ -113,9 +113,9 @@ def test_an_output_that_an_editor_saved_again_still_resumes(echo, command, encod
 
 
 def test_a_long_number_in_a_record_is_not_rounded(echo, command):
-    Path("a.jsonl").write_text('{"sum": 1.234567890123456789}')
+    Path("a.jsonl").write_text('{"sum": 1.234567890123456789, "tip": 19.90}')
     command("extract", "m", "--schema", "s.json", "a.jsonl")
-    assert "1.234567890123456789" in echo[0]
+    assert echo == ['{"sum": 1.234567890123456789, "tip": 19.90}']
 
 
 def test_an_output_of_other_work_is_left_alone(echo, command):

@@ -78,6 +78,7 @@ def test_every_row_of_a_single_column_is_read_whole(read, cells):
         ("a.tsv", 'id\ttext\n1\t"Two\nlines, ""quoted"""\n', ['Two\nlines, "quoted"']),
         ("a.tsv", "Name, title, rank\ttext\nA, B, C\tx\n", ["x"]),
         ("a.csv", 'id,text\n"1"\t,"x, y"\t\n"2" , "z" \n', ["x, y", "z"]),
+        ("a.csv", '"id"\t,"text"\t\n"1"\t,"x"\t\n', ["x"]),
         ("a.csv", "text;Sum (EUR, net)\nx;1,5\ny;2,5\n", ["x", "y"]),
         ("a.csv", "text,2030,2031\nx,1,2\n", ["x"]),
         ("a.csv", 'id,text\r1,"x\ry"\r2,z\r', ["x\ny", "z"]),
@@ -115,6 +116,7 @@ def test_a_single_column_may_be_quoted_or_have_comments_above(read, content):
         ("Sums paid in May\n", "Sum", ["12", "4.50"]),
         ("五月の感想一覧\n\n", "感想", ["良い", "遅い"]),
         ("", "Comment", ["", "Good", "Bad"]),
+        ("", "Paid (yes/no)", ["yes", "no"]),
         ("", "Was it good or bad?", ["Good", "Bad"]),
     ],
 )
@@ -137,6 +139,19 @@ def test_quotes_that_reopen_on_every_row_are_refused(read, separator):
 def test_rows_without_figures_do_not_hide_the_header(read):
     ran, asked = read("Owner,A. Person\n\nHistory\nDate,Sum,Text\n2031-01-02,4,Tea\n,,green\n")
     assert (ran.status, [json.loads(row)["Text"] for row in asked]) == (0, ["Tea", "green"])
+
+
+def test_a_column_of_row_numbers_needs_no_name(read):
+    assert read(",text\n0,Tea\n")[1] == ['{"(column 1)": "0", "text": "Tea"}']
+
+
+@pytest.mark.parametrize(
+    "content",
+    ["Account,Savings\nDate,Sum\n2031-01-02,4\n2031-01-03,5\n", "Staff,Private,\nName,City,Team\nAnn,Leeds,Red\n"],
+)
+def test_details_that_look_like_a_header_are_not_taken_for_it(read, content):
+    ran, asked = read(content)
+    assert (ran.status, asked) == (1, []) and "The header may be line 1 (" in ran.err and "or line 2 (" in ran.err
 
 
 def test_values_may_have_words_and_names_a_colon(read):

@@ -4,12 +4,14 @@ import json
 import re
 from datetime import date, datetime, timedelta
 from decimal import Decimal
+from enum import IntEnum
 from fractions import Fraction
+from types import SimpleNamespace
 from typing import Annotated
 
 import pytest
 from library.support import call
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, NegativeFloat, PositiveFloat, PositiveInt
 
 import yobu
 
@@ -60,3 +62,40 @@ def test_a_number_in_a_union_with_text_keeps_its_digits(script, kind, number):
 
     line = script(f'{{"amounts": [{number}, "free"], "day": "2031-02-03", "weight": 1.50}}').extract("Go.", Line)
     assert repr(line) == repr(Line(amounts=[kind(number), "free"], day=date(2031, 2, 3), weight=1.5))
+
+
+class Level(IntEnum):
+    LOW = 10
+    HIGH = 20
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "value"),
+    [
+        (int, "1500e3", 1_500_000),
+        (PositiveInt, "2500e2", 250_000),
+        (PositiveFloat, "1500e-6", 0.0015),
+        (NegativeFloat, "-0.05e3", -50.0),
+        (dict[Level, int], '{"20": 1}', {Level.HIGH: 1}),
+        ({"type": "string", "pattern": r"^[\w-.]+\d-[\d-]$"}, '"a-b.1--"', "a-b.1--"),
+    ],
+)
+def test_rarer_spellings_arrive_whole(script, kind, text, value):
+    assert repr(script(text).extract("Go.", kind)) == repr(value)
+
+
+@pytest.mark.parametrize("sample", [{"type": "string", "amount": "number"}, {"type": "object", "vendor": "string"}])
+def test_a_sample_with_a_field_called_type_is_no_schema(script, sample):
+    with pytest.raises(yobu.RequestError, match="sample of the data"):
+        script().extract("Go.", sample)
+
+
+def test_a_plain_object_is_shown_by_its_public_attributes(script):
+    class Account:
+        def __init__(self):
+            self.sum, self.bank, self._pin = Decimal("1.50"), self, "secret"
+
+    account = Account()
+    tool = yobu.tool(lambda: [account, SimpleNamespace(a=1)], name="find")
+    messages = script(call("find"), "Ok.").run("Go.", [tool], withhold=False).messages
+    assert json.loads(messages[-2]["content"]) == [{"sum": "1.50", "bank": repr(account)}, {"a": 1}]

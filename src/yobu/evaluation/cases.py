@@ -12,8 +12,10 @@ from typing import Any
 from yobu.errors import RequestError
 from yobu.evaluation import bfcl
 from yobu.messages import Message, read_messages
-from yobu.request import Request, ToolSpec
-from yobu.schema.validation import problems
+from yobu.request import Request, Schema, ToolSpec
+from yobu.schema.mending import mended
+from yobu.schema.places import Place
+from yobu.schema.validation import problems, validator
 from yobu.texts import filled_lines, read_text
 
 _ARGUMENTS = ("arguments", "args", "parameters", "input")
@@ -96,17 +98,28 @@ def _expected(call: Any, tools: Sequence[ToolSpec]) -> Expected:
     tool = next((tool for tool in tools if tool.name == name), None)
     if tool is None:
         raise RequestError(f"it expects a call of {name!r}, which is not one of its tools")
-    for key, value in arguments.items():
-        # Such as "2" for a number, as a spreadsheet exports it. No valid call could be right.
-        faults = [] if isinstance(value, dict) else problems(tool.parameters, {key: value})
-        if mistyped := [fault for fault in faults if (fault.keyword, fault.path) == ("type", (key,))]:
-            raise RequestError(f"it expects a value that {name!r} does not take. {mistyped[0].sentence}")
+    schema = mended(tool.parameters)
+    _check_reachable(name, arguments, schema)
     # Writing a default and leaving it out make the same call.
-    declared = tool.parameters.get("properties", {}).items()
-    defaults = {key: schema["default"] for key, schema in declared if isinstance(schema, dict) and "default" in schema}
+    declared = schema.get("properties", {}).items()
+    defaults = {key: each["default"] for key, each in declared if isinstance(each, dict) and "default" in each}
     accepts = {key: partial(_matches, value) for key, value in (defaults | arguments).items()}
     needed = frozenset(key for key in arguments if not (key in defaults and accepts[key](defaults[key])))
     return Expected(name, accepts, needed)
+
+
+def _check_reachable(name: str, arguments: dict[str, Any], schema: Schema) -> None:
+    """Refuse what no valid call could match."""
+    validator(schema)
+    place = Place.root(schema)
+    is_open = not place.keys or any(variant.invites_keys() for variant in place.variants)
+    for key, value in arguments.items():
+        if key not in place.keys and not is_open:
+            raise RequestError(f"it expects an argument {key!r}, but {name!r} takes only: {', '.join(place.keys)}")
+        # Such as "2" for a number, as a spreadsheet exports it.
+        faults = [] if isinstance(value, dict) else problems(schema, {key: value})
+        if mistyped := [fault for fault in faults if (fault.keyword, fault.path) == ("type", (key,))]:
+            raise RequestError(f"it expects a value that {name!r} does not take. {mistyped[0].sentence}")
 
 
 def _read_call(call: Any) -> tuple[str, dict[str, Any]]:

@@ -1,12 +1,11 @@
 """The documents in files, folders, JSON Lines, CSV and standard input. A bad one is an error in its place."""
 
-import json
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from decimal import Decimal
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
+from yobu import exact
 from yobu.errors import RequestError
 from yobu.extraction.tables import read_table
 from yobu.texts import NAME_THE_ENCODING, filled_lines, find_encoding, read_stdin, read_text
@@ -95,14 +94,9 @@ def _split(path: Path, form: InputForm, tell: Callable[[str], None]) -> Iterator
 
 def _json(line: str) -> Any:
     try:
-        return json.loads(line, parse_float=_exact)
-    except (ValueError, ArithmeticError, RecursionError) as error:
+        return exact.loads(line)
+    except (ValueError, RecursionError) as error:
         return RequestError(f"Not valid JSON: {error}")
-
-
-def _exact(number: str) -> float | str:
-    """A number that a float would round reaches the model as it was written."""
-    return float(number) if Decimal(repr(float(number))) == Decimal(number) else number
 
 
 def _document(source: str, record: Any, field: str | None) -> Document:
@@ -113,9 +107,9 @@ def _document(source: str, record: Any, field: str | None) -> Document:
         if not keys:
             return Document(source, error=f"There is no {field!r} here, only: {', '.join(record)}.")
         record = record[keys[0]]
-    text = (
-        record if isinstance(record, str) else "" if record is None else json.dumps(record, ensure_ascii=False)
-    ).strip()
+    if not isinstance(record, str | None):
+        record = exact.dumps(record)
+    text = (record or "").strip()
     if "\0" in text or text != text.encode(errors="replace").decode():
         return Document(source, error="Not text: an escape in it stands for a null or for half a character.")
     return Document(source, text) if text else Document(source, error="The document is empty.")

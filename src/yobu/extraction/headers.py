@@ -47,6 +47,8 @@ def check_header(above: Sequence[Row], header: Row, below: Sequence[Row]) -> Non
         stands_out = _is_set_off(header, below) or _is_comment(above[-1]) or _heads(header, below[:_WITNESSES])
         if not stands_out:
             raise _either(above[-1], header)
+    if len(below) > 1 and _is_second_header(header, below[0], below[1:][:_WITNESSES]):
+        raise _either(header, below[0])
     for at, row in enumerate(below[:_WITNESSES]):
         witnesses = below[at + 1 :][:_WITNESSES]
         is_rival = len(row.filled) >= max(2, len(header.filled)) and row.cells != header.cells
@@ -73,12 +75,23 @@ def is_one_column(rows: Sequence[Row], header: Row, header_text: str, separator:
     return is_prose
 
 
+def _is_second_header(header: Row, row: Row, below: Sequence[Row]) -> bool:
+    """It names columns that `header` leaves bare, or has words at the top of two columns of figures."""
+    if _has_digits(row) or len(row.filled) < len(header.filled) or row.cells == header.cells:
+        return False
+    if len(row.cells) == len(header.cells) and all(_extent(each) > _extent(header) for each in (row, *below)):
+        return True
+    columns = zip(*(each.cells for each in (row, *below)), strict=False)
+    return sum(bool(name) and all(map(_is_figure, cells)) for name, *cells in columns) > 1
+
+
 def _signs_of_title(first: Row, second: Row, below: Sequence[Row]) -> int:
     """That `first` is a title and `second` the header. A title is the longer, and is more than a plain word."""
     title, name = ("".join(row.cells).casefold() for row in (first, second))
     if not name or len(title) <= len(name) or _has_values(second) or (title.isascii() and title.isidentifier()):
         return 0
-    names_it = name in title and not title.endswith(("?", "？"))  # a question may list its answers
+    lists_choices = any(cell.casefold() in title for row in below for cell in row.filled)  # as "Paid (yes/no)" does
+    names_it = name in title and not lists_choices
     return sum((_is_set_off(second, below), _heads(second, below), names_it))
 
 
@@ -104,8 +117,11 @@ def _heads(row: Row, below: Sequence[Row]) -> bool:
 
 def _has_values(row: Row) -> bool:
     """A number, an amount or a date. Columns are often called after years, but seldom after these."""
-    numbers = [cell for cell in row.filled if re.search(r"\d", cell) and not any(map(str.isalpha, cell))]
-    return not all(re.fullmatch(r"(19|20)\d\d", number) for number in numbers)
+    return any(_is_figure(cell) and not re.fullmatch(r"(19|20)\d\d", cell) for cell in row.cells)
+
+
+def _is_figure(cell: str) -> bool:
+    return bool(re.search(r"\d", cell)) and not any(map(str.isalpha, cell))
 
 
 def _has_digits(row: Row) -> bool:
@@ -114,6 +130,8 @@ def _has_digits(row: Row) -> bool:
 
 def _is_caption(row: Row) -> bool:
     """A title, or a label and its value, like `Account:,00-1234`."""
+    if len(row.cells) == 2 and not row.cells[0] and row.cells[1].isidentifier():
+        return False  # pandas leaves the column of row numbers unnamed
     labels = [cell.endswith((":", "：")) for cell in row.filled]
     return len(labels) < 2 or (labels[0] and not all(labels))
 

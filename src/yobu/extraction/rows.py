@@ -40,6 +40,7 @@ def detect_separator(text: str) -> str:
     from clevercsv import Detector
 
     sample = text if len(text) <= _SAMPLE else text[:_SAMPLE].rsplit("\n", 1)[0]
+    sample = re.sub(r'"\t+(?=[,;\n]|$)', '"', sample)  # such tabs are padding
     dialect = Detector().detect(sample.strip("\n"), delimiters=list(_SEPARATORS))
     if dialect:
         return dialect.delimiter or ","

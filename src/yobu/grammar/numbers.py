@@ -18,8 +18,9 @@ _MANTISSAS = {-1: r"0\.[1-9][0-9]*", **{power: f"[1-9][0-9]{{{power}}}{_FRACTION
 _BOUNDED_NUMBER = rf"{_WHOLE}{_FRACTION}|({'|'.join(_MANTISSAS.values())})[eE][+-]?0?[0-9]{{1,3}}"
 # An integer may have as many decimals as its exponent takes back, as 2.5e6 has.
 _DECIMALS = {0: r"(\.0+)?", **{size: rf"\.[0-9]{{{size}}}0*" for size in range(1, 10)}}
-_SCALED = (rf"{decimals}[eE]\+?(0?[{size}-9]|[1-9][0-9]{{1,2}})" for size, decimals in _DECIMALS.items())
-_INTEGER = rf"{_WHOLE}(\.0+)?|[1-9][0-9]{{0,2}}({'|'.join(_SCALED)})"
+_SCALED = "|".join(rf"{decimals}[eE]\+?(0?[{size}-9]|[1-9][0-9]{{1,2}})" for size, decimals in _DECIMALS.items())
+_INTEGER = rf"{_WHOLE}(\.0+)?|[1-9][0-9]*({_SCALED})"
+_BOUNDED_INTEGER = rf"{_WHOLE}(\.0+)?|[1-9][0-9]{{0,2}}({_SCALED})"
 
 BOUNDS = ("minimum", "exclusiveMinimum", "maximum", "exclusiveMaximum")
 _LONGEST_BOUND = 400  # digits, when written out; the largest float has 309
@@ -31,9 +32,13 @@ def number(kind: str, variant: Variant, relaxed: dict[str, None]) -> str | None:
         relaxed["multipleOf"] = None  # enforcing a multiple of 5 would turn 17 into 170
     low, above = _bound(kind, variant, "minimum", 1, relaxed)
     high, below = _bound(kind, variant, "maximum", -1, relaxed)
+    spelled = _INTEGER if kind == "integer" else _NUMBER
     if low.is_infinite() and high.is_infinite():
-        return f"/-?({_INTEGER if kind == 'integer' else _NUMBER})/"
-    spelled = _INTEGER if kind == "integer" else _BOUNDED_NUMBER
+        return f"/-?({spelled})/"
+    if kind == "integer" and low == 1:
+        low, above = Decimal(0), True
+    if any(bound and bound.is_finite() for bound in (low, high)):  # a mere sign can be told in any spelling
+        spelled = _BOUNDED_INTEGER if kind == "integer" else _BOUNDED_NUMBER
     positive = _magnitudes(spelled, (low, above), (high, below))
     negative = _magnitudes(spelled, max((high.copy_negate(), below), (Decimal(0), True)), (low.copy_negate(), above))
     signed = [rule for rule in (positive, negative and f'"-" {negative}') if rule]

@@ -20,8 +20,6 @@ _BEYOND_GRAMMARS = {
     *("propertyNames", "patternProperties", "minProperties", "maxProperties", "unevaluatedProperties"),
     *("dependencies", "dependentRequired", "dependentSchemas"),
 }
-# These may ask for keys that `properties` does not declare.
-_INVITING = ("patternProperties", "propertyNames", "if", "dependencies", "dependentRequired", "dependentSchemas")
 _IDLE = (("uniqueItems", False), ("minProperties", 0), ("propertyNames", {"type": "string"}))
 _STRUCTURE = ("properties", "required", "additionalProperties", "items", "prefixItems", "minItems", "maxItems")
 _TRACKED_KEYS = 64  # a parametric rule remembers this many bits
@@ -232,7 +230,7 @@ class Values:
         tracked, repeatable = fitting[:_TRACKED_KEYS], fitting[_TRACKED_KEYS:]
         if len(required) > _TRACKED_KEYS:
             self.relaxed["required"] = None
-        if (takes_any or _invites_keys(variant)) and (other := pair(keys, variant.member(None))):
+        if (takes_any or variant.invites_keys()) and (other := pair(keys, variant.member(None))):
             repeatable.append(other)
         if not tracked:
             return f"({repeatable[0]} ({separator} {repeatable[0]})*)?" if repeatable else NOTHING
@@ -244,13 +242,6 @@ class Values:
         if_complete = f" %if is_ones([0:{min(len(required), _TRACKED_KEYS)}])" if required else ""
         self.lark.define(f"{rest}::_", f"{separator} {member}::_{if_any_left} | {NOTHING}{if_complete}")
         return f"{member}::0" if required else f"({member}::0)?"
-
-
-def _invites_keys(variant: Variant) -> bool:
-    """Whether the schema asks for keys beside those that it declares."""
-    extras = [*variant.all("additionalProperties"), *variant.all("unevaluatedProperties"), *variant.all("$dynamicRef")]
-    too_few = max(variant.all("minProperties"), default=0) > len(variant.keys())
-    return too_few or any(extra is not False for extra in extras) or any(map(variant.all, _INVITING))
 
 
 def any_of(rules: Iterable[str | None]) -> str | None:

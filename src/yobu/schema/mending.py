@@ -8,6 +8,7 @@ from yobu import limits
 from yobu.cache import Cache
 from yobu.errors import RequestError
 from yobu.request import JsonForm, Request, Schema, ToolSpec
+from yobu.schema.patterns import with_literal_hyphens
 from yobu.schema.validation import about_tool, depth, schema_text
 from yobu.schema.variants import TYPES
 from yobu.schema.walking import map_children, subschemas
@@ -79,6 +80,8 @@ def _mend_keyword(key: str, value: Any) -> Any:
             return value == "true"
         case "items" | "additionalProperties", str():
             return _as_schema(value)
+        case "pattern", str():
+            return with_literal_hyphens(value)
         case "required" | "examples", str():
             return [value]
         case "required", list() if all(isinstance(name, str) for name in value):
@@ -132,25 +135,28 @@ def _with_null(schema: Schema) -> Schema:
 
 
 def _refuse_samples(root: Schema) -> None:
-    """Below the root, odd keywords are common enough, so only one that is set to a type's name counts."""
     for schema in subschemas(root):
-        if _is_evidently_a_schema(schema):
-            continue
-        typed = [key for key, value in schema.items() if isinstance(value, str) and value in _TYPE_NAMES]
-        odd = [key for key in (schema if schema is root else typed) if not _KEYWORD.fullmatch(str(key))]
-        if names := odd or (typed if schema is root and len(typed) == len(schema) else []):
+        if names := _sample_keys(schema, is_root=schema is root):
             raise RequestError(
                 f"This looks like a sample of the data, not a JSON Schema: {names[0]!r} sets no rule, so nothing would "
                 f'be enforced. Write {{"type": "object", "properties": {{"{names[0]}": {{"type": ...}}}}}}.'
             )
 
 
+def _sample_keys(schema: Schema, is_root: bool) -> list[str]:
+    """Odd keywords are common enough, so most count only where they are set to a type's name."""
+    if schema.keys() & _TELLING or (_has_type(schema) and not is_root):
+        return []
+    typed = [key for key, value in schema.items() if isinstance(value, str) and value in _TYPE_NAMES]
+    odd = [key for key in schema if not _KEYWORD.fullmatch(str(key))]
+    if is_root and not _has_type(schema):
+        return odd or (typed if len(typed) == len(schema) else [])
+    return [key for key in odd if key in typed]
+
+
 def _is_foreign(schema: Schema) -> bool:
-    return not _is_evidently_a_schema(schema) and not all(_KEYWORD.fullmatch(str(key)) for key in schema)
-
-
-def _is_evidently_a_schema(schema: Schema) -> bool:
-    return _has_type(schema) or bool(schema.keys() & _TELLING)
+    is_evidently_a_schema = _has_type(schema) or schema.keys() & _TELLING
+    return not is_evidently_a_schema and not all(_KEYWORD.fullmatch(str(key)) for key in schema)
 
 
 def _has_type(schema: Schema) -> bool:

@@ -6,6 +6,7 @@ A pattern that starts with the flag `(?u)` is one of Pydantic's. Python and Rust
 import re
 
 UNICODE = "(?u)"
+_CLASSES = {rf"\{letter}" for letter in "wWdDsS"}
 _FLAGS = {re.IGNORECASE: "i", re.DOTALL: "s", re.MULTILINE: "m", re.VERBOSE: "x"}
 
 
@@ -20,3 +21,14 @@ def from_python(pattern: str | re.Pattern[str]) -> str:
 
 def as_written(pattern: str) -> str:
     return pattern.removeprefix(UNICODE)
+
+
+def with_literal_hyphens(pattern: str) -> str:
+    r"""Browsers read the hyphen in `[\w-.]` as itself. To the validator it would start a range, which is illegal."""
+    pieces = re.findall(r"\\.|.", pattern, re.DOTALL)
+    in_class = False
+    for at, piece in enumerate(pieces[:-1]):
+        in_class = piece == "[" or (in_class and piece != "]")
+        if in_class and piece == "-" and pieces[at - 1] in _CLASSES and pieces[at + 1] != "]":
+            pieces[at] = r"\-"
+    return "".join(pieces)

@@ -23,6 +23,8 @@ _KINDS: dict[str, Any] = {
     "properties": dict,
     "type": str | list,
 }
+# These may ask for keys that `properties` does not declare.
+_INVITING = ("patternProperties", "propertyNames", "if", "dependencies", "dependentRequired", "dependentSchemas")
 _UNKNOWN: Schema = {"additionalProperties": True}  # stands for rules that were not followed, and may declare any key
 _MOST_VARIANTS = 500  # llguidance's parser has room for 2,000 choices at one place
 
@@ -67,6 +69,12 @@ class Variant:
     def keys(self) -> list[str]:
         """The declared keys, required ones first."""
         return list(dict.fromkeys([*self.required(), *(key for keys in self.all("properties") for key in keys)]))
+
+    def invites_keys(self) -> bool:
+        """Whether the schema asks for keys beside those that it declares."""
+        extras = [*self.all("additionalProperties"), *self.all("unevaluatedProperties"), *self.all("$dynamicRef")]
+        too_few = max(self.all("minProperties"), default=0) > len(self.keys())
+        return too_few or any(extra is not False for extra in extras) or any(map(self.all, _INVITING))
 
     def required(self) -> list[str]:
         return list(dict.fromkeys(key for keys in self.all("required") for key in keys))

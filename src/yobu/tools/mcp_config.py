@@ -18,8 +18,8 @@ from yobu.tools.types import explain
 # Where each editor keeps these, as paths of keys.
 _SERVERS = ("mcpServers", "servers", "mcp/servers", "mcp.servers", "context_servers")
 _SERVERS_ON = ("mcp/allowed", "allowMCPServers")
-_SERVERS_OFF = ("mcp/excluded", "excludeMCPServers", "disabledMcpServers")
-_ANY_SERVERS_TOOLS_OFF = ("excludeTools", "tools/exclude")
+_SERVERS_OFF = ("mcp/excluded", "excludeMCPServers", "disabledMcpServers", "disabledMcpjsonServers")
+_ANY_SERVERS_TOOLS_OFF = ("excludeTools", "disabledTools", "tools/exclude", "permissions/deny")
 # And within one server's entry.
 _TOOLS_ON = ("includeTools", "enabledTools", "enabled_tools", "allowedTools", "tools")
 _TOOLS_OFF = ("excludeTools", "disabledTools", "disabled_tools")
@@ -52,7 +52,7 @@ class ServerConfig(BaseModel):
 
     def offers(self, server: str, tool: str) -> bool:
         def is_in(patterns: list[str]) -> bool:
-            names = tool, f"{server}_{tool}", f"{server}__{tool}", f"mcp__{server}__{tool}"
+            names = tool, f"{server}_{tool}", f"{server}__{tool}", f"mcp__{server}__{tool}", f"mcp__{server}"
             return any(fnmatchcase(name, pattern) for name in names for pattern in patterns)
 
         return all(map(is_in, self.tools_on)) and not any(map(is_in, self.tools_off))
@@ -60,7 +60,7 @@ class ServerConfig(BaseModel):
 
 class _Switch(BaseModel):
     disabled: bool | None = None
-    enabled: bool | None = None
+    enabled: bool | None = Field(None, validation_alias=AliasChoices("enabled", "isActive"))
 
 
 def read_config(config: str | os.PathLike[str] | Mapping[str, Any], ask: Ask | None = None) -> dict[str, ServerConfig]:

@@ -1,6 +1,7 @@
 """What a tool returned, as JSON."""
 
 from collections.abc import Collection, Mapping
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,15 @@ def _plain(value: Any) -> Any:
         return dict(value)
     if isinstance(value, Collection) and not isinstance(value, range):
         return _record(value.keys(), value) if hasattr(value, "keys") else list(value)
-    return _printed(value)
+    return _public_attributes(value) or _printed(value)
+
+
+def _public_attributes(value: Any) -> Any:
+    """Of an object that would print as an address. Objects inside it are not opened, as they may lead anywhere."""
+    if _printed(value) != object.__repr__(value) and type(value) is not SimpleNamespace:
+        return None
+    public = {name: each for name, each in getattr(value, "__dict__", {}).items() if not name.startswith("_")}
+    return exact.loads(to_json(public, fallback=_printed, inf_nan_mode="strings"))
 
 
 def _from_numpy(value: Any) -> Any:

@@ -43,8 +43,11 @@ class FaithfulSchemas(GenerateJsonSchema):
         return made | {"anyOf": [text if each["type"] == "string" else each for each in made["anyOf"]]}
 
     def dict_schema(self, schema: Any) -> Schema:
-        """Pydantic's `patternProperties` lets other keys through, with any value."""
+        """Pydantic's `patternProperties` lets other keys through, with any value. Its keys may be numbers."""
         made = super().dict_schema(schema)
+        keys = self.resolve_ref_schema(made.get("propertyNames", {}))
+        if keys.get("type") in ("integer", "number") and "enum" in keys:
+            made["propertyNames"] = keys | {"type": "string", "enum": list(map(str, keys["enum"]))}
         for pattern, values in made.pop("patternProperties", {}).items():
             made["propertyNames"] = made.get("propertyNames", {}) | {"pattern": pattern}
             made["additionalProperties"] = values
