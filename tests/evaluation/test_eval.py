@@ -80,6 +80,7 @@ def test_the_files_and_rules_of_bfcl(tmp_path, arguments, kind):
         ({"question": "?", "tools": TOOLS, "calls": [{"name": "x"}]}, "'x', which is not one of its tools"),
         ({"question": "?", "tools": TOOLS, "calls": OSAKA}, "'calls' must be a list"),
         ({"question": "?", "tools": TOOLS, "calls": [{"name": "weather", "args": {"days": "2"}}]}, "does not take"),
+        ({"question": "?", "tools": TOOLS, "calls": [{"name": "weather", "args": {"City": "Kobe"}}]}, "spells 'city'"),
         ({"question": "?", "tools": TOOLS, "calls": ["clock"]}, "a call must be an object"),
         ({"question": "?", "tools": TOOLS, "calls": [{"name": "weather", "city": "Osaka"}]}, "the key 'city'"),
         ({"question": "?", "tools": TOOLS, "calls": [OSAKA | {"args": {}}]}, "the key 'args'"),

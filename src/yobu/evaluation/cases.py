@@ -109,13 +109,13 @@ def _expected(call: Any, tools: Sequence[ToolSpec]) -> Expected:
 
 
 def _check_reachable(name: str, arguments: dict[str, Any], schema: Schema) -> None:
-    """Refuse what no valid call could match."""
+    """Refuse the slips that no valid call could match."""
     validator(schema)
-    place = Place.root(schema)
-    is_open = not place.keys or any(variant.invites_keys() for variant in place.variants)
+    declared = Place.root(schema).keys
+    spellings = {key.casefold(): key for key in declared}
     for key, value in arguments.items():
-        if key not in place.keys and not is_open:
-            raise RequestError(f"it expects an argument {key!r}, but {name!r} takes only: {', '.join(place.keys)}")
+        if key not in declared and (meant := spellings.get(key.strip().casefold())):
+            raise RequestError(f"it expects an argument {key!r}, which {name!r} spells {meant!r}")
         # Such as "2" for a number, as a spreadsheet exports it.
         faults = [] if isinstance(value, dict) else problems(schema, {key: value})
         if mistyped := [fault for fault in faults if (fault.keyword, fault.path) == ("type", (key,))]:
