@@ -9,6 +9,7 @@ what it would withhold in each record, also in those after --check, which it was
 
 import argparse
 import asyncio
+import math
 import pickle
 from contextlib import closing
 from dataclasses import dataclass, field, replace
@@ -17,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 import yobu
-from yobu.evaluation.cases import read_cases
+from yobu.evaluation.cases import Case, read_cases
 from yobu.evaluation.scoring import RIGHT, verdict
 from yobu.events import Text
 from yobu.request import Request, Sampling
@@ -27,18 +28,36 @@ from yobu.turn.policy import Decision, Policy
 from yobu.turn.step import Step
 from yobu.turn.trial import Calibration
 
-SHARES = np.arange(0.2, 1, 0.05).round(2).tolist()
-MOST_LOST = 0.02  # of the right replies, by each of the two tests: invented, and needless
+SHARES = np.arange(0.1, 1, 0.05).round(2).tolist()
+THRESHOLDS = np.arange(-2, 4, 0.05).round(2).tolist()
+LOSS = 6  # a right reply that is lost outweighs this many that are put right
 RIDGE = 1.0
 
 
 @dataclass
 class Record:
-    id: str
-    needs_call: bool
-    right: bool = False  # with nothing withheld
+    case: Case
     calls: list = field(default_factory=list)
     trials: list = field(default_factory=list)
+
+    @property
+    def needs_call(self):
+        return self.case.expected != ()
+
+    @property
+    def right(self):
+        """With nothing withheld."""
+        return verdict(self.case, self.calls) == RIGHT
+
+    def right_under(self, calibration):
+        delivered = []
+        for call, trial in zip(self.calls, self.trials, strict=True):
+            if not lacks_a_value(trial, calibration) and not trial.is_needless(calibration):
+                kept = call.arguments.keys() - trial.invented(calibration)
+                delivered.append(replace(call, arguments={key: call.arguments[key] for key in kept}))
+            elif not delivered:
+                break
+        return verdict(self.case, delivered) == RIGHT
 
 
 class Recorder(Policy):
@@ -54,13 +73,12 @@ class Recorder(Policy):
 
 
 async def record_case(planner, case):
-    record = Record(case.id, case.expected != ())
+    record = Record(case)
     plan = planner.first(Request(case.messages, tools=case.tools, sampling=Sampling(256)))
     with closing(Step(plan, planner.generator, Recorder(planner, record), (), ())) as step:
         async for event in step.events():
             if isinstance(event, Text) and event.text.strip():  # it answers in words
                 break
-    record.right = verdict(case, record.calls) == RIGHT
     return record
 
 
@@ -77,18 +95,14 @@ def lacks_a_value(trial, calibration):
     return any(trial.unspoken[key].required for key in trial.invented(calibration))
 
 
-def is_withheld(record, calibration):
-    return any(lacks_a_value(trial, calibration) or trial.is_needless(calibration) for trial in record.trials)
+def best(records, calibration, name, values):
+    """The calibration with that value for one of its fields which gains most."""
 
+    def gain(candidate):
+        verdicts = [(record.right, record.right_under(candidate)) for record in records]
+        return verdicts.count((False, True)) - LOSS * verdicts.count((True, False))
 
-def fit_share(right):
-    """The strictest share that keeps the right replies. One serves required and optional arguments alike."""
-
-    def lost(share):
-        calibration = Calibration(share, share)
-        return np.mean([any(lacks_a_value(trial, calibration) for trial in record.trials) for record in right])
-
-    return next((share for share in SHARES if lost(share) <= MOST_LOST), 1.0)
+    return max((replace(calibration, **{name: value}) for value in values), key=gain)
 
 
 def fit_weights(records, calibration):
@@ -107,22 +121,20 @@ def fit_weights(records, calibration):
 def fit(options):
     sets = {path: pickle.loads(path.read_bytes()) for path in (*options.records, *options.check)}
     called = [record for path in options.records for record in sets[path] if record.trials]
-    right = [record for record in called if record.right]
-    share = fit_share(right)
-    calibration = Calibration(share, share)
+    calibration = Calibration(math.inf, math.inf, least_need=-math.inf)  # withholds nothing
+    calibration = best(called, calibration, "required_share", SHARES)
+    calibration = best(called, calibration, "optional_share", SHARES)
     unasked = [record for record in called if not lacks_a_value(record.trials[0], calibration)]
     calibration = replace(calibration, weights=fit_weights(unasked, calibration))
-    needs = [min(trial.need(calibration) for trial in record.trials) for record in right]
-    calibration = replace(calibration, least_need=round(float(np.quantile(needs, MOST_LOST)), 2))
+    calibration = best(called, calibration, "least_need", THRESHOLDS)
     print(calibration)
     for path, records in sets.items():
-        right = [record for record in records if record.needs_call and record.right]
-        needless = [record for record in records if not record.needs_call]
-        lost = sum(is_withheld(record, calibration) for record in right)
-        quiet = sum(record.right for record in needless)
-        stopped = sum(is_withheld(record, calibration) for record in needless)
-        print(f"{path.stem}: {lost} of {len(right)} right replies withheld;", end=" ")
-        print(f"of {len(needless)} that need no call, {quiet} right alone and {quiet + stopped} with the policy")
+        print(path.stem)
+        for label, wanted in (("a call is needed", True), ("none is needed", False)):
+            verdicts = [(r.right, r.right_under(calibration)) for r in records if r.needs_call == wanted]
+            alone, judged = sum(before for before, _ in verdicts), sum(after for _, after in verdicts)
+            lost = verdicts.count((True, False))
+            print(f"  {label}: of {len(verdicts)}, {alone} right alone, {judged} with the policy; {lost} lost")
 
 
 def main():

@@ -90,7 +90,14 @@ def replier(source):
     """A function from messages and tools to the next message."""
     if not source.startswith("http"):
         model = yobu.load(source, disk_cache=False)
-        return lambda messages, tools: model.chat(messages, tools, max_tokens=160).message
+
+        def chat(messages, tools):
+            reply = model.chat(messages, tools, max_tokens=160)
+            for call in reply.withheld if messages[-1]["role"] == "user" else ():
+                print("      withheld", call.name, call.arguments, f"{call.confidence or 0:.2f}", call.reason)
+            return reply.message
+
+        return chat
 
     def ask(messages, tools):
         body = {"messages": messages, "tools": [tool.spec.to_dict() for tool in tools], "parallel_tool_calls": True}

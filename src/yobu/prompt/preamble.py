@@ -12,7 +12,7 @@ from yobu.syntax.family import Family
 
 # From the model card of HuggingFaceTB/SmolLM2-1.7B-Instruct (Apache-2.0), which the model was trained on. The tools
 # are moved to the end, so that all the fixed words are read once and cached.
-_SMOLLM2 = """\
+SMOLLM2_RULES = """\
 You are an expert in composing functions. You are given a question and a set of possible functions.\x20
 Based on the question, you will need to make one or more function/tool calls to achieve the purpose.\x20
 If none of the functions can be used, point it out and refuse to answer.\x20
@@ -63,7 +63,7 @@ _SHORT_QUESTION = 200  # characters
 def system_text(style: PromptStyle, family: Family, tools: Sequence[ToolSpec], system: str) -> str:
     """The system message that shows `tools`, with the user's own `system` text, which may be empty."""
     examples = {"several": family.write(_SEVERAL), "one": family.write(_ONE)}
-    rules = _SMOLLM2 if style == "smollm2" else _GENERIC.format(**examples)
+    rules = SMOLLM2_RULES if style == "smollm2" else _GENERIC.format(**examples)
     shown = f"{rules}\n\nYou have access to the following tools:\n<tools>\n{list_tools(tools)}\n</tools>"
     return f"{shown}\n\n{system}" if system else shown
 
@@ -86,20 +86,22 @@ def with_schema(messages: Sequence[Message], schema: Schema) -> Sequence[Message
 
 
 def with_cues(request: Request) -> Iterator[Message]:
-    """SmolLM2's own prompt forbids plain text, so an answer from results needs a cue. Past ones keep it, as cached."""
-    question, after_result = "", False
+    """For a model whose prompt forbids plain text. It answers from results only on a cue.
+
+    Its past answers are quoted in the user's turns. Left in its own, they would teach it to talk instead of calling.
+    """
     for message in request.messages:
-        if after_result and message.role == "assistant" and not message.calls:
-            yield _cue(question)
-        yield message
-        question = message.content if message.role == "user" else question
-        after_result = message.role == "tool"
-    if after_result and request.choice == "none" and not isinstance(request.form, JsonForm):
-        yield _cue(question)
+        is_answer = message.role == "assistant" and not message.calls
+        yield Message("user", f"(You answered: {message.content})") if is_answer else message
+    if request.choice == "none" and not isinstance(request.form, JsonForm):
+        yield _cue(request.question)
 
 
 def _cue(question: str) -> Message:
     """It ends with something to answer. Left with only an instruction, the model would promise the user to obey it."""
-    if 0 < len(question) <= _SHORT_QUESTION:  # repeating it keeps the answer in the user's language
+    if not 0 < len(question) <= _SHORT_QUESTION:
+        return Message("user", "What is the outcome, and the answer to my question?")
+    if question.rstrip().endswith(("?", "？")):  # repeating it keeps the answer in the user's language
         return Message("user", f"With this information, reply in plain words to: {question}")
-    return Message("user", "What is the outcome, and the answer to my question?")
+    # Told to reply to an order, it would explain how that is done, or say that it cannot.
+    return Message("user", f"I asked: {question} Tell me the outcome in a sentence or two.")

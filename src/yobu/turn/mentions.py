@@ -9,6 +9,7 @@ from collections.abc import Collection, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 from typing import Any, Literal
 
 from yobu.messages import Call, leaves
@@ -84,8 +85,6 @@ class Mentions:
     def asks_further_for(self, call: Call) -> bool:
         """Whether the question has a word for this tool, or a value for this call, that its calls so far left over."""
         request = self._request
-        if not self.can_share_words(request.tool(call.name)):
-            return True
         left = Counter(terms(self.question))
         for done in request.calls_for_question:
             left -= Counter({*terms(done.name), *terms(str(list(leaves(done.arguments))))})
@@ -178,9 +177,10 @@ class Mentions:
 
     @cached_property
     def _from_user(self) -> set[str]:
-        """The last two questions, since the last may only answer what was asked about the one before."""
-        questions = [message.content for message in self._request.messages if message.role == "user"]
-        return set(terms(" ".join(question[-_LONGEST:] for question in questions[-2:])))
+        """The question, and the one before if it led to no call: this one may only answer what was then asked."""
+        pending = takewhile(lambda message: not message.calls, reversed(self._request.messages))
+        questions = [message.content for message in pending if message.role == "user"][:2]
+        return set(terms(" ".join(question[-_LONGEST:] for question in questions)))
 
     @cached_property
     def _index(self) -> ToolIndex:

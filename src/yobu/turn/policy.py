@@ -16,8 +16,7 @@ from yobu.turn.evidence import Evidence
 from yobu.turn.planning import Plan, Planner
 from yobu.turn.trial import Calibration, Trial, Unspoken
 
-# How sure of its tool the model must be for the request to count as meant for it, where no shared word says so.
-_SURE_DESPITE_WORDS, _SURE_ACROSS_SCRIPTS = 0.9, 0.5
+_SURE, _LIKELY = 0.85, 0.5  # chances, of calling at all or of calling one tool
 
 
 @dataclass(frozen=True)
@@ -62,28 +61,25 @@ class Policy:
         return Trial(evidence, unspoken, math.exp(-relevance) if mentions.can_share_words(tool) else 0.0)
 
     def _verdict(self, plan: Plan, call: Call, trial: Trial, bent: Sequence[Bend]) -> Decision:
-        request, tool = plan.request, plan.request.tool(call.name)
-        # After results, the model's own words can say what has been done and what is left.
-        asks = not request.just_answered and _is_meant_for(call.name, plan, trial.evidence)
-
-        def ask_for(keys: Sequence[str], reason: str) -> Decision:
-            question = questions.for_missing(request, tool, keys) if asks else None
-            return Decision(None, Withheld.of(call, reason, tuple(keys)), question)
+        def withhold(reason: str, missing: Sequence[str] = ()) -> Decision:
+            withheld = Withheld.of(call, reason, tuple(missing))
+            return Decision(None, withheld, _question(plan, withheld, trial.evidence))
 
         invented = trial.invented(self.calibration)
         trimmed = _only(call, [key for key in call.arguments if key not in invented])
-        if invented and problems(tool.parameters, trimmed.arguments):
+        kept_bends = [bend for bend in bent if bend.path[0] not in invented]
+        if invented and problems(plan.request.tool(call.name).parameters, trimmed.arguments):
             missing = [key for key in invented if trial.unspoken[key].required] or invented
-            return ask_for(missing, f"Nobody gave {_listed(missing)}.")
+            return withhold(f"Nobody gave {_listed(missing)}.", missing)
         if trial.is_needless(self.calibration):
-            withheld = Withheld.of(call, "The model was unsure that the request asks for it.")
-            return Decision(None, withheld, questions.for_unclear(request) if asks else None)
-        if misfits := [bend for bend in bent if not bend.is_choice and bend.path[0] not in invented]:
-            return ask_for([str(misfits[0].path[0])], misfits[0].complaint)
+            return withhold("The model was unsure that the request asks for it.")
+        if _is_an_echo(call, plan, trial.evidence):
+            return withhold("It repeats an earlier call, and the request does not seem to ask for that.")
+        if misfits := [bend for bend in kept_bends if not bend.is_choice]:
+            return withhold(misfits[0].complaint, [str(misfits[0].path[0])])
         if not invented:
             return Decision(call)
         reason = f"Nobody gave {_listed(invented)}, so the call went out with its other arguments only."
-        kept_bends = [bend for bend in bent if bend.path[0] not in invented]
         trimmed = _with_confidence(trimmed, trial.evidence.without(invented), kept_bends)
         return Decision(trimmed, Withheld.of(_only(call, invented), reason, tuple(invented)))
 
@@ -128,7 +124,26 @@ def _is_meant_for(name: str, plan: Plan, evidence: Evidence) -> bool:
     if plan.mentions.names(name):
         return True
     could_have_named = plan.mentions.can_share_words(plan.request.tool(name))
-    return math.exp(-evidence.choosing) > (_SURE_DESPITE_WORDS if could_have_named else _SURE_ACROSS_SCRIPTS)
+    return math.exp(-evidence.choosing) > (_SURE if could_have_named else _LIKELY)
+
+
+def _is_an_echo(call: Call, plan: Plan, evidence: Evidence) -> bool:
+    """Told "thank you", a model may copy its last call. Sure of each token, it then doubts only whether to call."""
+    is_repeat = any(call in message.calls for message in plan.request.messages)
+    if not is_repeat or plan.request.just_answered or plan.mentions.names(call.name):
+        return False
+    return math.exp(-evidence.opening) < _SURE
+
+
+def _question(plan: Plan, withheld: Withheld, evidence: Evidence) -> str | None:
+    """A model that took the request for an order would now say that it is done, or that it has no tools."""
+    request = plan.request
+    is_meant = _is_meant_for(withheld.name, plan, evidence)
+    if request.just_answered:  # its own words can say what has been done and what is left
+        return None
+    if is_meant and withheld.missing:
+        return questions.for_missing(request, request.tool(withheld.name), withheld.missing)
+    return questions.for_unclear(request) if is_meant or math.exp(-evidence.opening) > _SURE else None
 
 
 def _only(call: Call, keys: Sequence[str]) -> Call:

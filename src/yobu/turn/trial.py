@@ -16,10 +16,10 @@ class Calibration:
     """One for all models. `benchmarks/calibrate.py` prints it."""
 
     # A value is invented if the conversation leaves more than this share of the doubt that an empty request does.
-    required_share: float = 0.33
-    optional_share: float = 0.5
-    weights: tuple[float, ...] = (-0.58, -0.6, -0.85)  # of `Trial.signals`
-    least_need: float = 0.66
+    required_share: float = 0.25
+    optional_share: float = 0.65
+    weights: tuple[float, ...] = (-0.49, -0.58, -1.27)  # of `Trial.signals`
+    least_need: float = 0.55
 
 
 @dataclass(frozen=True)
