@@ -1,4 +1,5 @@
 import pytest
+from turn.doubting import doubting_model
 
 from yobu.testing import scripted_model
 
@@ -43,3 +44,22 @@ def test_the_selection_only_grows_at_its_end_and_keeps_used_and_named_tools():
 
 def test_every_tool_is_shown_when_search_is_off_or_has_nothing_to_go_by():
     assert len(shown("The weather?", tool_search=False)) == len(shown("Quel temps fait-il ?")) == 200
+
+
+def test_a_selection_that_began_as_everything_does_not_shrink():
+    said = [("user", "Bonjour"), ("assistant", "Bonjour !"), ("user", "The weather?")]
+    messages = [{"role": role, "content": text} for role, text in said]
+    assert shown(messages) == shown(messages[:1])
+
+
+def test_one_clause_may_ask_for_two_tools():
+    question = "Weather forecast with temperature and rain plus 택배 배송 상태를 조회합니다"
+    assert set(shown(question)) == {"getWeatherForecast", "parcel"}
+
+
+def test_a_question_in_other_words_is_reworded_once_by_the_model():
+    reworded = "English: Will it rain?\nFunction: get_forecast\nKeywords: weather, sky, wet, day"
+    model = doubting_model(reworded, "Fine.", context=40_000)
+    first, second = (model.chat("傘は要りますか", TOOLS).tools_shown for _ in range(2))
+    assert first == second and first[-1] == "getWeatherForecast" and len(first) <= 12
+    assert len(model.generator.prompts) == 3

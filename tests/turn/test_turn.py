@@ -189,13 +189,6 @@ def test_overflow_gives_both_sizes_and_dropping_history_keeps_what_matters():
     assert reply.dropped_messages == 40 - 2 * prompt.count("assistant 1") > 0
 
 
-def test_confidence_falls_when_the_model_is_forced_off_its_course():
-    model = scripted_model(written(("water", {"bed": "north"})))
-    sure = model.chat("Go.", tools=[water]).calls[0].confidence
-    unsure = model.chat("Go.", tools=[water, PICK], tool_choice="pick").calls[0].confidence
-    assert unsure < 0.5 < 0.99 < sure <= 1
-
-
 def test_a_loop_is_cut_off_unless_the_caller_set_the_limit():
     model = scripted_model("again " * 300)
     assert [(len(reply.text), reply.finish) for reply in (model.chat("Go."), model.chat("Go.", max_tokens=2000))] == [

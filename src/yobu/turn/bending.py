@@ -42,7 +42,7 @@ class Bend:
         return f"The model set out to write {self.meant!r} for {self.name}, which must be {self.form}."
 
     def was_copied(self, mentions: Mentions) -> bool:
-        return not self.is_choice and mentions.has_text(self.meant)
+        return not self.is_choice and (self.meant == "-" or mentions.has_text(self.meant))
 
     @property
     def advice(self) -> str:
@@ -50,7 +50,12 @@ class Bend:
 
 
 def can_bend(schema: Schema) -> bool:
+    """Whether it narrows a text or a number."""
     return any(not CONTENT_RULES.isdisjoint(part) for part in subschemas(schema))
+
+
+def was_overruled(token: Token) -> bool:
+    return token.allowed < _LEAST_ALLOWED
 
 
 def bends(pieces: Sequence[Piece], schema: Schema) -> Iterator[Bend]:
@@ -60,11 +65,11 @@ def bends(pieces: Sequence[Piece], schema: Schema) -> Iterator[Bend]:
     for path, group in groupby(own, key=lambda piece: piece.spot.path):
         value = list(group)
         for at, token in enumerate(piece.token for piece in value):
-            if not token or token.wanted is None or token.allowed >= _LEAST_ALLOWED:
+            if not token or not was_overruled(token):
                 continue
             place, before = root.at(path), spelling(value[:at])
             if _changes_content(token, before, place) and (form := form_of(place)):
-                meant = (before + token.wanted).decode(errors="ignore").strip(_MARKUP)
+                meant = (before + (token.wanted or b"")).decode(errors="ignore").strip(_MARKUP)
                 yield Bend(path, form, meant, token.allowed, bool(place.choices))
                 break
 

@@ -1,9 +1,9 @@
 """What the logits say of one call. A doubt is a negative log-probability, among the tokens that were allowed."""
 
 import math
-from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import Self
 
 from yobu.generator import Piece
@@ -80,16 +80,19 @@ def _doubt(piece: Piece) -> float:
 def _by_value(pieces: Sequence[Piece]) -> tuple[list[ValueDoubt], float]:
     """A token that is in no value counts towards the next one. Also returns the doubt that is left at the end."""
     containers = {piece.spot.path[:-1] for piece in pieces} | {()}
-    content: dict[ValuePath, list[float]] = defaultdict(list)
-    placing: dict[ValuePath, float] = defaultdict(float)
-    pending = 0.0
-    for piece in pieces:
-        path = piece.spot.path
-        if path in containers:
-            pending += _doubt(piece)
-            continue
-        is_content = not piece.text or any(map(str.isalnum, piece.text))  # no text: a part of a character
-        content[path] += [_doubt(piece)] if is_content else []
-        placing[path] += pending + (0.0 if is_content else _doubt(piece))
-        pending = 0.0
-    return [ValueDoubt(path, sum(doubts), len(doubts), placing[path]) for path, doubts in content.items()], pending
+    values, pending = [], 0.0
+    for path, group in groupby(pieces, key=lambda piece: piece.spot.path):
+        own = list(group)
+        pending += sum(map(_doubt, own))
+        if path not in containers:
+            content = _without_markup(own)
+            doubt = sum(map(_doubt, content))
+            values.append(ValueDoubt(path, doubt, len(content), pending - doubt))
+            pending = 0.0
+    return values, pending
+
+
+def _without_markup(pieces: Sequence[Piece]) -> Sequence[Piece]:
+    """From the first letter or digit to the last. A piece with no text is a part of a character."""
+    telling = [at for at, piece in enumerate(pieces) if not piece.text or any(map(str.isalnum, piece.text))]
+    return pieces[telling[0] : telling[-1] + 1] if telling else []

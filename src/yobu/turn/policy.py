@@ -11,7 +11,7 @@ from yobu.messages import Call, Withheld, leaves
 from yobu.schema.places import Place
 from yobu.schema.validation import problems
 from yobu.turn import questions
-from yobu.turn.bending import Bend, refuse_if_copied
+from yobu.turn.bending import Bend
 from yobu.turn.evidence import Evidence
 from yobu.turn.planning import Plan, Planner
 from yobu.turn.trial import Calibration, Trial, Unspoken
@@ -39,7 +39,6 @@ class Policy:
         if plan.may_be_done and (reason := _overdone(plan, call)):
             return Decision(None, Withheld.of(call, reason))
         if not plan.on_trial or evidence is None:
-            refuse_if_copied(bent, plan.mentions)
             return Decision(call)
         trial = await self.weigh(plan, call, pieces, evidence)
         return await bridge.offload(self._verdict, plan, call, trial, bent)

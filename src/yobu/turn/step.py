@@ -11,7 +11,7 @@ from yobu.messages import Call, Withheld
 from yobu.request import JsonForm, Schema
 from yobu.schema.validation import Problem, in_words, problems
 from yobu.syntax.parser import Garbled
-from yobu.turn.bending import Bend, bends, refuse_if_copied
+from yobu.turn.bending import bends, refuse_if_copied, was_overruled
 from yobu.turn.outbox import Outbox
 from yobu.turn.outcomes import (
     BentValue,
@@ -50,6 +50,7 @@ class Step:
         self._stops = StopFinder(plan.request.sampling.stop)
         self._pieces: list[Piece] = []
         self._text: list[str] = []
+        self._tool = ""  # of the latest call
         self._events: list[Event] = []  # ready to go out
         self._cached = self._tokens = self._reasoning_tokens = 0
         self._unexplained = 0  # tokens that have yielded no event yet, such as white space or the start of a marker
@@ -82,7 +83,7 @@ class Step:
         self._cached = max(self._cached, chunk.cached_tokens)  # some upstreams say so only in their last chunk
         for piece in chunk.pieces:
             self._count(piece)
-            if outcome := await self._take(piece.events) or self._overrun(piece):
+            if outcome := self._notice_bend(piece) or await self._take(piece.events) or self._overrun(piece):
                 return outcome
         if chunk.finish is None:
             return None
@@ -110,6 +111,7 @@ class Step:
                 case CallStart() if self._outbox.count == limits.LIMITS[_MOST_CALLS]:
                     return Finished("length", f"The model went past the limit on {_MOST_CALLS}: {self._outbox.count}.")
                 case CallStart() | ArgumentDelta():
+                    self._tool = event.name if isinstance(event, CallStart) else self._tool
                     self._say(self._stops.flush())
                     self._events += self._outbox.add(event)
                 case CallEnd(call=call):
@@ -122,10 +124,7 @@ class Step:
         if self._outbox.skip_rewrite(call):
             return None
         schema = self._request.tool(call.name).parameters
-        bent = self._bends(call.name, schema)
-        if rewrite := self._rewrite(bent):
-            return rewrite
-        decision = await self._policy.decide(self._plan, call, self._pieces, bent)
+        decision = await self._policy.decide(self._plan, call, self._pieces, list(bends(self._pieces, schema)))
         # A call with calls inside is validated by the tool loop, once their results have taken their place.
         if decision.call and not call.has_inner_calls and (found := await _problems(schema, call.arguments)):
             return InvalidCall(call, self._outbox.count, found, self._pieces)
@@ -137,13 +136,24 @@ class Step:
             self._events += self._outbox.deliver(decision.call, as_written=decision.withheld is None)
         return None
 
-    def _bends(self, subject: str, schema: Schema) -> list[Bend]:
-        """What has already gone out cannot be written again, and there only a choice can have been bent."""
-        return [bend for bend in bends(self._pieces, schema) if bend.is_choice or subject in self._plan.unenforced]
-
-    def _rewrite(self, bent: Sequence[Bend]) -> BentValue | None:
-        untold = [bend for bend in bent if not bend.is_choice and bend.advice not in self._plan.advised]
-        return BentValue(untold, self._pieces) if untold and self._request.raw_prompt is None else None
+    def _notice_bend(self, piece: Piece) -> StepOutcome | None:
+        """At once, since whatever the model goes on to write after a bend is wasted."""
+        form = self._request.form
+        if not piece.token or not was_overruled(piece.token):
+            return None
+        if piece.spot.within == "arguments":
+            schema, is_held = self._request.tool(self._tool).parameters, self._outbox.open_name is not None
+        elif piece.spot.part == "answer" and isinstance(form, JsonForm):
+            schema, is_held = form.schema, self._holds_text
+        else:
+            return None
+        bent = [bend for bend in bends(self._pieces, schema) if not bend.is_choice]
+        untold = [bend for bend in bent if bend.advice not in self._plan.advised]
+        if untold and is_held and self._request.raw_prompt is None:
+            return BentValue(untold, self._pieces)
+        if not self._plan.on_trial:  # where the policy asks the user instead
+            refuse_if_copied(bent, self._plan.mentions)
+        return None
 
     def _overrun(self, piece: Piece) -> StepOutcome | None:
         budget = self._plan.reasoning_budget
@@ -166,10 +176,6 @@ class Step:
         return await self._settle_answer(text, form.schema) if isinstance(form, JsonForm) else Finished("stop")
 
     async def _settle_answer(self, text: str, schema: Schema) -> StepOutcome:
-        bent = self._bends("", schema)
-        if rewrite := self._rewrite(bent):
-            return rewrite
-        refuse_if_copied(bent, self._plan.mentions)
         if not (found := await _answer_problems(schema, text)):
             return Finished("stop")
         if not self._holds_text:  # a second try would follow the first in the stream
