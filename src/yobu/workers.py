@@ -201,13 +201,16 @@ def _serve(module_name: str) -> None:
         _reply("failed", str(error))
         return
     _reply("done", None)
-    with suppress(MemoryError):
-        while sys.stdin.buffer.peek(1):
+    try:
+        while True:
             task = _Task(*pickle.load(sys.stdin.buffer))
             _confine(task)
             _reply("done", getattr(module, task.function)(*task.arguments))
+    except EOFError:
         return
-    _reply("megabytes", None)  # only now has the traceback let go of what was built
+    except MemoryError:
+        pass  # even a short reply must wait until the traceback has let go of what was built
+    _reply("megabytes", None)
 
 
 def _confine(task: _Task) -> None:
