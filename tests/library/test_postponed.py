@@ -8,6 +8,7 @@ from datetime import date
 from enum import Enum
 from typing import Literal, TypedDict
 
+import pytest
 from pydantic import BaseModel
 
 import yobu
@@ -81,3 +82,21 @@ def test_a_type_of_a_function_that_has_returned_is_found_if_the_tool_uses_it():
         return weigh
 
     assert yobu.tool(make()).invoke({"unit": "kg"}) is True
+
+
+def test_such_a_type_is_also_found_by_a_default_and_is_otherwise_named():
+    def make():
+        class Unit(Enum):
+            KG = "kg"
+
+        def weigh(unit: Unit = Unit.KG):
+            return unit.name
+
+        def convert(unit: Unit): ...
+
+        return weigh, convert
+
+    weigh, convert = make()
+    assert yobu.tool(weigh).invoke({"unit": "kg"}) == "KG"
+    with pytest.raises(yobu.RequestError, match=r"'Unit' is not defined.*call yobu\.tool inside"):
+        yobu.tool(convert)

@@ -24,6 +24,8 @@ from yobu.tools.types import TypedSchema, admit_typed_dicts, typed_schema
 
 _TYPED_DEFAULTS = (bool, Enum, Decimal, date, time, timedelta, PurePath, BaseModel)
 _Number = Annotated[int | float, WithJsonSchema({"type": "number"})]
+_NO_JSON_FORM = "it has no JSON form. Use a JSON type, Literal, Enum, date, dataclass, TypedDict or Pydantic model."
+_NAME_IT = "Import or define it in the module, or call yobu.tool inside the function that defines it."
 
 
 class Signature:
@@ -73,10 +75,9 @@ class Signature:
                 try:
                     self._typed_schema([parameter])
                 except Exception as error:
-                    reason = error if isinstance(error, NameError) else "it has no JSON form"
+                    reason = f"{error}. {_NAME_IT}" if isinstance(error, NameError) else _NO_JSON_FORM
                     raise RequestError(
-                        f"Tool {self.name!r} cannot take the parameter `{parameter}`: {reason}. Use a JSON type, "
-                        "Literal, Enum, date, dataclass, TypedDict or Pydantic model."
+                        f"Tool {self.name!r} cannot take the parameter `{parameter}`: {reason}"
                     ) from error
             raise
 
@@ -99,7 +100,9 @@ class Signature:
         """One annotation at a time, so that a return type imported only for type checkers does no harm."""
         code = self.source if inspect.isroutine(self.source) else type(self.source).__call__
         holder = SimpleNamespace(__annotations__={"hint": parameter.annotation})
-        return get_type_hints(holder, getattr(code, "__globals__", {}), self._names, include_extras=True)["hint"]
+        own = type(parameter.default)  # which outlives the function that defined it
+        names = {own.__name__: own} | getattr(code, "__globals__", {})
+        return get_type_hints(holder, names, self._names, include_extras=True)["hint"]
 
 
 def _field_name(parameter: Parameter) -> str:
