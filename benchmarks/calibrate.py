@@ -29,6 +29,7 @@ from yobu.turn.step import Step
 from yobu.turn.trial import Calibration
 
 SHARES = np.arange(0.1, 1, 0.05).round(2).tolist()
+INVENTION = {"required_share": SHARES, "optional_share": SHARES, "slack": [0.002, 0.01, 0.05], "telling": [2, 3, 5, 8]}
 THRESHOLDS = np.arange(-2, 4, 0.05).round(2).tolist()
 LOSS = 6  # a right reply that is lost outweighs this many that are put right
 RIDGE = 1.0
@@ -121,9 +122,9 @@ def fit_weights(records, calibration):
 def fit(options):
     sets = {path: pickle.loads(path.read_bytes()) for path in (*options.records, *options.check)}
     called = [record for path in options.records for record in sets[path] if record.trials]
-    calibration = Calibration(math.inf, math.inf, least_need=-math.inf)  # withholds nothing
-    calibration = best(called, calibration, "required_share", SHARES)
-    calibration = best(called, calibration, "optional_share", SHARES)
+    calibration = Calibration(math.inf, math.inf, 0.01, 3, least_need=-math.inf)  # withholds nothing
+    for name, values in [*INVENTION.items()] * 2:  # twice round, as each one's best value depends on the others
+        calibration = best(called, calibration, name, values)
     unasked = [record for record in called if not lacks_a_value(record.trials[0], calibration)]
     calibration = replace(calibration, weights=fit_weights(unasked, calibration))
     calibration = best(called, calibration, "least_need", THRESHOLDS)

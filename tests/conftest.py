@@ -7,6 +7,7 @@ import yobu
 
 SMALL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 TOOL_TRAINED = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
+MULTILINGUAL = "ibm-granite/granite-4.0-350m"
 
 
 @pytest.fixture(autouse=True)
@@ -26,6 +27,12 @@ def small_model():
 @pytest.fixture(scope="session")
 def tool_model():
     with yobu.load(TOOL_TRAINED, disk_cache=False) as model:
+        yield model
+
+
+@pytest.fixture(scope="session")
+def multilingual_model():
+    with yobu.load(MULTILINGUAL, disk_cache=False) as model:
         yield model
 
 

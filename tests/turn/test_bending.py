@@ -44,12 +44,12 @@ def test_a_bent_value_is_written_again_with_its_form_known(schema, meant, right,
 
 @pytest.mark.parametrize(("schema", "meant"), [row[:2] for row in BENT])
 def test_a_value_from_the_conversation_that_stays_bent_is_an_error(schema, meant):
-    with pytest.raises(GenerationError, match="set out to write .* for x, which must be"):
+    with pytest.raises(GenerationError, match=r"set out to write .* for x, which must be"):
         scripted_model(script(meant)).chat(f"Keep {meant}.", [tool(schema)])
 
 
 def test_so_is_one_that_has_been_streamed():
-    with pytest.raises(GenerationError, match="'2.5' for x, which must be a whole number"):
+    with pytest.raises(GenerationError, match=r"'2\.5' for x, which must be a whole number"):
         scripted_model(script(2.5)).chat("Keep 2.5.", [tool({"type": "integer"})])
 
 

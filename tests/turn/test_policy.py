@@ -89,6 +89,25 @@ def test_a_value_that_was_given_goes_through_whatever_its_case_and_accents(said)
     assert doubting_model(script, unasked=script).chat(f"Write a file for {said}.", [write_file]).calls
 
 
+def test_a_value_that_the_schema_leaves_no_choice_about_goes_through():
+    pet = {"properties": {"kind": {"const": "cat"}, "name": {}}, "required": ["kind", "name"]}
+    tool = {"name": "feed", "parameters": {"properties": {"pet": pet}, "required": ["pet"]}}
+    script = written("feed", pet={"kind": "cat", "name": "Tama"})
+    assert doubting_model(script, unasked=script).chat("Feed Tama.", [tool]).calls
+
+
+def test_so_does_a_sign_that_the_question_made_likelier():
+    tool = {"name": "calculate", "parameters": {"properties": {"sign": {"enum": ["+", "*"]}}, "required": ["sign"]}}
+    model = doubting_model(written("calculate", sign="*"), unasked=written("calculate", sign="+"))
+    assert model.chat("Six times seven?", [tool]).calls == (Call("calculate", {"sign": "*"}),)
+
+
+def test_and_an_option_that_the_model_writes_only_when_it_is_asked_to():
+    script = written("book_table", day="2031-03-05", city="Oslo", outside=True)
+    model = doubting_model(script, unasked=unsure_of(script, ', "outside'))
+    assert model.chat("Book Oslo on 2031-03-05, on the terrace.", [book_table]).calls[0].arguments["outside"]
+
+
 def test_an_invented_option_is_left_out_and_reported():
     script = unsure_of(written("book_table", day="2031-03-05", city="Oslo", guests=4, outside=False), "4")
     events = list(doubting_model(script, unasked=script).stream("Book Oslo on 2031-03-05.", [book_table]))

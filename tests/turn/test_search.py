@@ -61,5 +61,5 @@ def test_a_question_in_other_words_is_reworded_once_by_the_model():
     reworded = "English: Will it rain?\nFunction: get_forecast\nKeywords: weather, sky, wet, day"
     model = doubting_model(reworded, "Fine.", context=40_000)
     first, second = (model.chat("傘は要りますか", TOOLS).tools_shown for _ in range(2))
-    assert first == second and first[-1] == "getWeatherForecast" and len(first) <= 12
+    assert first == second and first[-1] == "getWeatherForecast" and len(first) <= 16
     assert len(model.generator.prompts) == 3

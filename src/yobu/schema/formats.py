@@ -44,7 +44,7 @@ _UUID = "-".join(f"[0-9a-fA-F]{{{size}}}" for size in (8, 4, 4, 4, 12))
 _A_MOMENT = "a date and time as YYYY-MM-DDThh:mm:ss, year then month then day"
 _A_TIME = "a 24-hour time as hh:mm:ss"
 _WITH_ZONE = ", with Z or an offset as +hh:mm"
-_A_DURATION = "an ISO 8601 duration: P6D is 6 days, PT7H is 7 hours, PT8M is 8 minutes"
+_A_DURATION = "an ISO 8601 duration: PT8M is 8 minutes, PT7H is 7 hours, PT9S is 9 seconds, P6D is 6 days"
 _A_URL = "a whole URL, with its scheme"
 
 FORMATS = {

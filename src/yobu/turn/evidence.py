@@ -19,7 +19,7 @@ class ValueDoubt:
     path: ValuePath
     content: float  # of its own tokens
     length: int  # how many those are
-    placing: float  # of its key and its punctuation: whether it is there at all, and where it ends
+    placing: float  # of its key and the punctuation before it: whether it is there at all
 
     @property
     def doubt(self) -> float:
@@ -63,8 +63,9 @@ class Evidence:
         doubts = [value.doubt for value in self._within(key)]
         return math.exp(-sum(doubts) / len(doubts)) if doubts else 1.0
 
-    def content_doubt(self, key: str) -> float:
-        return sum(value.content for value in self._within(key))
+    def argument_doubt(self, key: str, required: bool) -> float:
+        """To write an optional argument at all is a choice too: "urgent" may be all that `urgent: true` rests on."""
+        return sum(value.content + (0.0 if required else value.placing) for value in self._within(key))
 
     def without(self, keys: Collection[str]) -> Self:
         return replace(self, values=[value for value in self.values if value.path[0] not in keys])
@@ -83,16 +84,17 @@ def _by_value(pieces: Sequence[Piece]) -> tuple[list[ValueDoubt], float]:
     values, pending = [], 0.0
     for path, group in groupby(pieces, key=lambda piece: piece.spot.path):
         own = list(group)
-        pending += sum(map(_doubt, own))
-        if path not in containers:
-            content = _without_markup(own)
-            doubt = sum(map(_doubt, content))
-            values.append(ValueDoubt(path, doubt, len(content), pending - doubt))
-            pending = 0.0
+        doubts = [_doubt(piece) for piece in own]
+        if path in containers:
+            pending += sum(doubts)
+            continue
+        start, end = _without_markup(own)
+        values.append(ValueDoubt(path, sum(doubts[start:end]), end - start, pending + sum(doubts[:start])))
+        pending = sum(doubts[end:])
     return values, pending
 
 
-def _without_markup(pieces: Sequence[Piece]) -> Sequence[Piece]:
-    """From the first letter or digit to the last. A piece with no text is a part of a character."""
+def _without_markup(pieces: Sequence[Piece]) -> tuple[int, int]:
+    """From the first letter or digit to the last, if there are any. A piece with no text is a part of a character."""
     telling = [at for at, piece in enumerate(pieces) if not piece.text or any(map(str.isalnum, piece.text))]
-    return pieces[telling[0] : telling[-1] + 1] if telling else []
+    return (telling[0], telling[-1] + 1) if telling else (0, len(pieces))

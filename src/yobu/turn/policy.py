@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from yobu import bridge
 from yobu.generator import Piece, pieces_of
-from yobu.messages import Call, Withheld, leaves
+from yobu.messages import Call, Withheld
 from yobu.schema.places import Place
 from yobu.schema.validation import problems
 from yobu.turn import questions
@@ -55,7 +55,8 @@ class Policy:
         place = Place.root(tool.parameters)
         keys = await bridge.offload(_unspoken, call, place, plan)
         unasked = await self._unasked(plan, pieces) if keys else None
-        unspoken = {key: Unspoken(key in place.required, unasked.content_doubt(key)) for key in keys if unasked}
+        required = {key: key in place.required for key in keys}
+        unspoken = {key: Unspoken(required[key], unasked.argument_doubt(key, required[key])) for key in keys if unasked}
         relevance = (await bridge.offload(mentions.relevance))[tool.name]
         return Trial(evidence, unspoken, math.exp(-relevance) if mentions.can_share_words(tool) else 0.0)
 
@@ -110,13 +111,18 @@ def _overdone(plan: Plan, call: Call) -> str | None:
 
 
 def _unspoken(call: Call, place: Place, plan: Plan) -> list[str]:
-    """The arguments with a value that the conversation does not have. A null and a default claim nothing."""
-    claims = {key: value for key, value in call.arguments.items() if value not in place.member(key).stated("default")}
-    return [
-        key
-        for key, value in claims.items()
-        if not all(leaf is None or isinstance(leaf, Call) or plan.mentions.gives(leaf) for leaf in leaves(value))
-    ]
+    """The arguments with a value that neither the conversation nor the schema has given."""
+
+    def is_given(value: object, place: Place) -> bool:
+        if value is None or isinstance(value, Call) or value in place.stated("default") or len(place.choices) == 1:
+            return True
+        if isinstance(value, dict):
+            return all(is_given(inner, place.member(key)) for key, inner in value.items())
+        if isinstance(value, list):
+            return all(is_given(inner, place.item(index)) for index, inner in enumerate(value))
+        return plan.mentions.gives(value)
+
+    return [key for key, value in call.arguments.items() if not is_given(value, place.member(key))]
 
 
 def _is_meant_for(name: str, plan: Plan, evidence: Evidence) -> bool:

@@ -14,7 +14,7 @@ from yobu.turn.terms import terms
 
 # An agent needs tools that no question mentions, so a catalogue is shown whole for as long as that is bearable.
 _SMALL, _LARGE = 32, 128  # tools; between these, it is searched only if it would fill half the context
-_PER_QUESTION, _PER_REWORDING = 5, 12
+_PER_QUESTION, _PER_REWORDING = 5, 16
 _CLEAR = 2.5  # words that only one tool has. With fewer in common, the question may be in other words
 _RUNNER_UP, _CLAUSE = 0.5, 0.2  # of the best score
 _CLAUSE_END = re.compile(r"[.?!;]\s|[。？！；、，\n]")

@@ -6,9 +6,8 @@ from dataclasses import dataclass
 
 from yobu.turn.evidence import Evidence
 
-# Below these, a doubt is rounding noise. They keep its logarithm, or a ratio of two, in bounds.
-_LEAST_DOUBT, _LEAST_OPENING, _LEAST_CONTENT = 0.02, 0.002, 0.05
-_TELLING = 3.0  # a conversation that makes a value 20 times likelier has given it, however unsure its spelling is
+# Below these, a doubt is rounding noise. They keep its logarithm in bounds.
+_LEAST_DOUBT, _LEAST_OPENING = 0.02, 0.002
 
 
 @dataclass(frozen=True)
@@ -18,6 +17,8 @@ class Calibration:
     # A value is invented if the conversation leaves more than this share of the doubt that an empty request does.
     required_share: float = 0.25
     optional_share: float = 0.65
+    slack: float = 0.05  # added to both doubts, so that the ratio of two tiny ones says nothing
+    telling: float = 3.0  # a conversation that removes this much doubt has given the value, whatever share is left
     weights: tuple[float, ...] = (-0.49, -0.58, -1.27)  # of `Trial.signals`
     least_need: float = 0.55
 
@@ -53,7 +54,8 @@ class Trial:
         return math.log(_LEAST_DOUBT + doubt), math.log(_LEAST_OPENING + self.evidence.opening), self.unrelated
 
     def _is_invented(self, key: str, calibration: Calibration) -> bool:
-        argument, doubt = self.unspoken[key], self.evidence.content_doubt(key)
-        share_left = (doubt + _LEAST_CONTENT) / (argument.unasked_doubt + _LEAST_CONTENT)
+        argument = self.unspoken[key]
+        doubt = self.evidence.argument_doubt(key, argument.required)
+        share_left = (doubt + calibration.slack) / (argument.unasked_doubt + calibration.slack)
         most = calibration.required_share if argument.required else calibration.optional_share
-        return share_left > most and argument.unasked_doubt - doubt < _TELLING
+        return share_left > most and argument.unasked_doubt - doubt < calibration.telling
