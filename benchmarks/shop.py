@@ -1,6 +1,6 @@
 """Thirty conversations over a SQLite shop, judged by the calls that were made.
 
-    python benchmarks/shop.py MODEL_OR_URL
+    python benchmarks/shop.py MODEL_OR_URL [--unseen]
 
 A turn is right if every call that it needs was made and nothing else was changed. Looking things up besides is no
 fault, unless the turn needs no call. Each reply is printed, to be read for false claims.
@@ -10,7 +10,7 @@ import argparse
 import sqlite3
 
 import httpx
-from shop_conversations import CONVERSATIONS
+from shop_conversations import CONVERSATIONS, UNSEEN
 
 import yobu
 from yobu.messages import Message
@@ -149,9 +149,11 @@ def is_right(made, needed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("model", help="a model, or the base URL of an OpenAI-compatible server")
-    reply = replier(parser.parse_args().model)
+    parser.add_argument("--unseen", action="store_true", help="ten further conversations, which nothing was fitted to")
+    options = parser.parse_args()
+    reply = replier(options.model)
     verdicts = {True: [], False: []}  # by whether a call is needed
-    for conversation in CONVERSATIONS:
+    for conversation in UNSEEN if options.unseen else CONVERSATIONS:
         messages, tools = [], Shop().tools()
         for said, *needed in conversation:
             messages.append({"role": "user", "content": said})

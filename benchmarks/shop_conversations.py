@@ -90,3 +90,36 @@ CONVERSATIONS = [
         ("What about under 80?", need("search_products", query="lamp", max_price=80)),
     ],
 ]
+
+# Written once the policy and the cues were settled, so that nothing was fitted to these.
+UNSEEN = [
+    [
+        ("Got any tea towels?", need("search_products", query="towel")),
+        ("How many are left?", need("check_stock", product_id=7)),
+    ],
+    [
+        ("I'd like to move a delivery to another address.",),
+        ("Order 1004, to 2 Park Row.", need("change_address", order_id=1004, address="park row")),
+    ],
+    [("Good morning!",), ("Has order 1002 shipped?", need("get_order", order_id=1002)), ("Cheers.",)],
+    [
+        ("Add four of product 4 to the cart.", need("add_to_cart", product_id=4, quantity=4)),
+        ("Remove product 4 again.", need("remove_from_cart", product_id=4)),
+        ("Show the cart.", need("view_cart")),
+    ],
+    [("How do I descale a kettle?",)],
+    [
+        ("Which orders does omar@example.com have?", need("list_orders", email="omar@example.com")),
+        ("Where is the first one going?", need("get_order", order_id=1003)),
+    ],
+    [
+        ("Is product 8 available?", need("check_stock", product_id=8)),
+        ("No, sorry, product 5.", need("check_stock", product_id=5)),
+    ],
+    [("Could you check on an order for me?",), ("1001", need("get_order", order_id=1001))],
+    [("주문 1004를 취소해 주세요.", need("cancel_order", order_id=1004)), ("감사합니다.",)],
+    [
+        ("Look for blankets below 60 dollars.", need("search_products", query="blanket", max_price=60)),
+        ("I'll have one.", need("add_to_cart", product_id=8, quantity=1)),
+    ],
+]

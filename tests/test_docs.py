@@ -1,4 +1,4 @@
-"""The code in the README and the docs runs. A page's Python blocks run in order, as one script."""
+"""The code in the README and the docs runs on a real model. A page's Python blocks run in order, as one script."""
 
 import re
 import runpy
@@ -13,7 +13,6 @@ from server.serving import running
 import yobu
 from yobu.cli import make_app
 from yobu.server import Settings, create_app
-from yobu.testing import scripted_model
 
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page.read_text(encoding="utf-8") for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
@@ -29,9 +28,11 @@ def commands(page):
     return re.findall(r"^(?:\$ )?(?:\w+=\S+ +)*yobu ((?:\"[^\"]*\"|'[^']*'|[^|<>&#\n])*)", text, re.MULTILINE)
 
 
-def obliging(prompt):
-    """Calls the first tool until it has a result. The grammar fills in the rest."""
-    return '<tool_call>\n{"name": "' if "<tools>" in prompt and " returned: " not in prompt else "Done."
+def promised_output(code):
+    """A pattern from the comment that each `print` must have. In one, … stands for any text."""
+    promises = [line.partition("  # ")[2] for line in code.splitlines() if re.match(r" *print\(", line)]
+    assert all(promises), "A print has no comment that says what it prints."
+    return "".join(re.escape(promise).replace("…", ".*") + "\n" for promise in promises)
 
 
 @pytest.fixture(autouse=True)
@@ -41,20 +42,13 @@ def folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")])
-def test_python_blocks_run(page, request, monkeypatch):
-    """The README runs on the model that it names; the other pages are not about any one model."""
+def test_python_blocks_print_what_they_say(page, tool_model, monkeypatch, capsys):
     code = "\n".join(blocks(page, "python"))
+    monkeypatch.setattr(tool_model, "close", lambda: None)
+    monkeypatch.setattr(yobu, "load", lambda *arguments, **options: tool_model)
     with ExitStack() as stack:
-        real = request.getfixturevalue("tool_model") if page == "README.md" else None
-        if real:
-            monkeypatch.setattr(real, "close", lambda: None)
-
-        def load(*arguments, **options):
-            return real or stack.enter_context(scripted_model(obliging))
-
-        monkeypatch.setattr(yobu, "load", load)
         if SERVER.search(code):
-            code = SERVER.sub(stack.enter_context(running(create_app(load(), Settings()))), code)
+            code = SERVER.sub(stack.enter_context(running(create_app(tool_model, Settings()))), code)
         Path("page.py").write_text(code, encoding="utf-8")
         try:
             runpy.run_path("page.py", run_name="__main__")
@@ -62,6 +56,8 @@ def test_python_blocks_run(page, request, monkeypatch):
             if (error.name or "yobu").startswith("yobu") and "extra" not in str(error):
                 raise
             pytest.skip(str(error))
+    printed = capsys.readouterr().out
+    assert re.fullmatch(promised_output(code), printed, re.DOTALL), printed
 
 
 @pytest.mark.parametrize(("page", "line"), [(page, line) for page in PAGES for line in commands(page)])
