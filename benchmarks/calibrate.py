@@ -62,8 +62,8 @@ class Record:
 
 
 class Recorder(Policy):
-    def __init__(self, planner, record):
-        super().__init__(planner)
+    def __init__(self, planner, plan, record):
+        super().__init__(planner, plan)
         self._record = record
 
     async def decide(self, plan, call, pieces, bent):
@@ -76,7 +76,7 @@ class Recorder(Policy):
 async def record_case(planner, case):
     record = Record(case)
     plan = planner.first(Request(case.messages, tools=case.tools, sampling=Sampling(256)))
-    with closing(Step(plan, planner.generator, Recorder(planner, record), (), ())) as step:
+    with closing(Step(plan, planner.generator, Recorder(planner, plan, record), (), ())) as step:
         async for event in step.events():
             if isinstance(event, Text) and event.text.strip():  # it answers in words
                 break

@@ -61,6 +61,13 @@ def test_or_a_question_where_the_call_may_be_withheld():
     assert "'1000' for level, which must be a whole number from 0 to 100" in reply.withheld[0].reason
 
 
+def test_that_question_is_in_the_users_language_not_in_that_of_the_advice():
+    def set_volume(level: Annotated[int, Field(ge=0, le=100)]): ...
+
+    reply = doubting_model(written("set_volume", level=1000)).chat("音量を1000に", [set_volume])
+    assert reply.text == "levelを教えていただけますか？"
+
+
 def test_a_bent_choice_has_a_low_confidence():
     def convert(city: str, unit: Literal["celsius", "fahrenheit"]): ...
 

@@ -24,7 +24,7 @@ async def take_turn(request: Request, format: Format, generator: TokenGenerator)
         async with aclosing(pieces_of(generator.start(reworded.job))) as pieces:
             rewording.keep(format, request, [piece.token async for piece in pieces if piece.token])
     first = plan = await bridge.offload(planner.first, request)
-    ledger, policy = Ledger(first), Policy(planner)
+    ledger, policy = Ledger(first), Policy(planner, first)
     failures: list[InvalidCall | InvalidAnswer] = []
     while True:
         with closing(Step(plan, generator, policy, ledger.calls, ledger.withheld)) as step:

@@ -1,11 +1,10 @@
 """Notices where the grammar bent a value: the model was writing "12 January", and was made to write 1201-01-20."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import takewhile
 
-from yobu.errors import GenerationError
 from yobu.events import Token
 from yobu.generator import Piece
 from yobu.request import Schema
@@ -42,7 +41,8 @@ class Bend:
         return f"The model set out to write {self.meant!r} for {self.name}, which must be {self.form}."
 
     def was_copied(self, mentions: Mentions) -> bool:
-        return not self.is_choice and (self.meant == "-" or mentions.has_text(self.meant))
+        """A value that the model made up may take any shape. One that it was copying is now wrong."""
+        return self.meant == "-" or mentions.has_text(self.meant)
 
     @property
     def advice(self) -> str:
@@ -58,27 +58,17 @@ def was_overruled(token: Token) -> bool:
     return token.allowed < _LEAST_ALLOWED
 
 
-def bends(pieces: Sequence[Piece], schema: Schema) -> Iterator[Bend]:
-    """In the call or the JSON answer that `pieces` end with. At most one for each value."""
-    number, root = pieces[-1].spot.call if pieces else 0, Place.root(schema)
-    own = (p for p in pieces if p.spot.call == number and (p.spot.within == "arguments" or p.spot.part == "answer"))
-    for path, group in groupby(own, key=lambda piece: piece.spot.path):
-        value = list(group)
-        for at, token in enumerate(piece.token for piece in value):
-            if not token or not was_overruled(token):
-                continue
-            place, before = root.at(path), spelling(value[:at])
-            if _changes_content(token, before, place) and (form := form_of(place)):
-                meant = (before + (token.wanted or b"")).decode(errors="ignore").strip(_MARKUP)
-                yield Bend(path, form, meant, token.allowed, bool(place.choices))
-                break
-
-
-def refuse_if_copied(bent: Sequence[Bend], mentions: Mentions) -> None:
-    """A value that the model made up may take any shape. One that it was copying is now wrong."""
-    for bend in bent:
-        if bend.was_copied(mentions):
-            raise GenerationError(bend.complaint)
+def bend_at_end(pieces: Sequence[Piece], root: Place) -> Bend | None:
+    """If the last piece bent the value that it is in. `root` is the place of the arguments, or of the answer."""
+    token, spot = pieces[-1].token, pieces[-1].spot
+    if not token or not was_overruled(token) or not (form := form_of(place := root.at(spot.path))):
+        return None
+    backwards = takewhile(lambda piece: piece.spot == spot, reversed(pieces))
+    before = spelling(list(backwards)[::-1]).removesuffix(token.bytes)
+    if not _changes_content(token, before, place):
+        return None
+    meant = (before + (token.wanted or b"")).decode(errors="ignore").strip(_MARKUP)
+    return Bend(spot.path, form, meant, token.allowed, bool(place.choices))
 
 
 def _changes_content(token: Token, before: bytes, place: Place) -> bool:

@@ -36,7 +36,7 @@ class InvalidAnswer:
 
 @dataclass(frozen=True)
 class BentValue:
-    bends: Sequence[Bend]  # whose forms the model has not yet been told
+    bend: Bend  # whose form the model has not yet been told
     pieces: Sequence[Piece]
 
 

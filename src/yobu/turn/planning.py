@@ -84,7 +84,7 @@ class Planner:
     def rewrite(self, last: Plan, bent: BentValue, room: int) -> Plan:
         course = repair.up_to_bend(bent, self.format.vocabulary)
         plan = self.plan(repair.with_advice(last.request, bent), last.mentions, room, course=course)
-        return replace(plan, on_trial=last.on_trial, advised=last.advised | {bend.advice for bend in bent.bends})
+        return replace(plan, on_trial=last.on_trial, advised=last.advised | {bent.bend.advice})
 
     def in_words(self, first: Plan, question: str | None, room: int) -> Plan:
         """yobu's own question is a grammar with no choice in it: it costs no pass, and is counted like any text."""

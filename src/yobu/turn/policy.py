@@ -29,8 +29,9 @@ class Decision:
 class Policy:
     calibration = Calibration()
 
-    def __init__(self, planner: Planner) -> None:
-        self._planner = planner
+    def __init__(self, planner: Planner, first: Plan) -> None:
+        """`first` has the conversation as the user knows it, without what later steps tell the model."""
+        self._planner, self._first = planner, first
 
     async def decide(self, plan: Plan, call: Call, pieces: Sequence[Piece], bent: Sequence[Bend]) -> Decision:
         """`pieces` are the step's, up to the end of this call. `bent` are its values that could not be put right."""
@@ -41,7 +42,7 @@ class Policy:
         if not plan.on_trial or evidence is None:
             return Decision(call)
         trial = await self.weigh(plan, call, pieces, evidence)
-        return await bridge.offload(self._verdict, plan, call, trial, bent)
+        return await bridge.offload(self._verdict, self._first, call, trial, bent)
 
     def decide_unfinished(self, plan: Plan, name: str, pieces: Sequence[Piece]) -> Withheld | None:
         """For a first call that ran out of tokens. If nobody asked for it, they are better spent on words."""

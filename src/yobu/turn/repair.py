@@ -60,15 +60,14 @@ def way_back(tries: Sequence[Invalid], vocabulary: Vocabulary) -> Course:
 
 
 def with_advice(request: Request, bent: BentValue) -> Request:
-    """The forms follow the user's last words. The bent value is not shown, or the model would copy it."""
-    advice = " ".join(dict.fromkeys(bend.advice for bend in bent.bends))
+    """The form follows the user's last words. The bent value is not shown, or the model would copy it."""
     choice = "required" if bent.pieces[-1].spot.part == "calls" else request.choice
-    return replace(request, messages=(*request.messages, Message("user", f"({advice})")), choice=choice)
+    return replace(request, messages=(*request.messages, Message("user", f"({bent.bend.advice})")), choice=choice)
 
 
 def up_to_bend(bent: BentValue, vocabulary: Vocabulary) -> Course:
     pieces = data_in(bent.pieces)
-    return Course(vocabulary, pieces[: _place(bent.bends[0].path, pieces).start], DECISIVE)
+    return Course(vocabulary, pieces[: _place(bent.bend.path, pieces).start], DECISIVE)
 
 
 def _subject(failure: Invalid) -> int | None:

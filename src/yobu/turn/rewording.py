@@ -31,7 +31,7 @@ _EXAMPLES = {
         "message, text, contact, notify",
     ),
 }
-_LONGEST = 500  # characters of the question, from its end
+LONGEST = 500  # characters of the question, from its end
 _SAMPLING = Sampling(max_tokens=96, logprobs=20)
 _FRAGMENT = 2  # letters; a runner-up of this length is only the start of some word
 
@@ -42,7 +42,7 @@ def request_for(original: Request) -> Request:
     messages = [Message("system", _TASK)]
     for question, parts in _EXAMPLES.items():
         messages += [Message("user", question), Message("assistant", _labelled(parts))]
-    messages.append(Message("user", original.question[-_LONGEST:]))
+    messages.append(Message("user", original.question[-LONGEST:]))
     form = RegexForm(_labelled(_FORMS).replace("\n", r"\n"))
     return Request(tuple(messages), form=form, sampling=_SAMPLING, reasoning=False, scope=original.scope)
 
@@ -52,7 +52,7 @@ def keep(format: Format, request: Request, tokens: Sequence[Token]) -> None:
     text = b"".join(token.bytes for token in tokens).decode(errors="ignore")
     for label in _LABELS:
         text = text.replace(label, " ", 1)
-    counts = defaultdict[str, float](float, Counter(terms(f"{text} {request.question[-_LONGEST:]}")))
+    counts = defaultdict[str, float](float, Counter(terms(f"{text} {request.question[-LONGEST:]}")))
     runners_up = (other for token in tokens for other in token.alternatives if other[0] != token.bytes)
     for spelling, logprob in runners_up:
         for term in terms(spelling.decode(errors="ignore")):

@@ -38,7 +38,8 @@ class Search:
         question = self._request.question
         if not self._is_needed or self._named or self._reworded(question) is not None:
             return False
-        return bool(question.strip()) and self._index.scores(set(terms(question))).max() < _CLEAR
+        asked = set(terms(question[-rewording.LONGEST :]))
+        return bool(asked) and self._index.scores(asked).max() < _CLEAR
 
     def narrowed(self) -> Request:
         request = self._request

@@ -9,9 +9,11 @@ from yobu.events import ArgumentDelta, CallEnd, CallStart, Event, Reasoning, Tex
 from yobu.generator import Chunk, End, Piece, TokenGenerator
 from yobu.messages import Call, Withheld
 from yobu.request import JsonForm, Schema
+from yobu.schema.places import Place
 from yobu.schema.validation import Problem, in_words, problems
 from yobu.syntax.parser import Garbled
-from yobu.turn.bending import bends, refuse_if_copied, was_overruled
+from yobu.syntax.position import ValuePath
+from yobu.turn.bending import Bend, bend_at_end
 from yobu.turn.outbox import Outbox
 from yobu.turn.outcomes import (
     BentValue,
@@ -50,7 +52,9 @@ class Step:
         self._stops = StopFinder(plan.request.sampling.stop)
         self._pieces: list[Piece] = []
         self._text: list[str] = []
-        self._tool = ""  # of the latest call
+        form = plan.request.form
+        self._root = Place.root(form.schema if isinstance(form, JsonForm) else {})  # or that of the open call
+        self._bent: dict[ValuePath, Bend] = {}  # within it
         self._events: list[Event] = []  # ready to go out
         self._cached = self._tokens = self._reasoning_tokens = 0
         self._unexplained = 0  # tokens that have yielded no event yet, such as white space or the start of a marker
@@ -111,7 +115,8 @@ class Step:
                 case CallStart() if self._outbox.count == limits.LIMITS[_MOST_CALLS]:
                     return Finished("length", f"The model went past the limit on {_MOST_CALLS}: {self._outbox.count}.")
                 case CallStart() | ArgumentDelta():
-                    self._tool = event.name if isinstance(event, CallStart) else self._tool
+                    if isinstance(event, CallStart):
+                        self._root, self._bent = Place.root(self._request.tool(event.name).parameters), {}
                     self._say(self._stops.flush())
                     self._events += self._outbox.add(event)
                 case CallEnd(call=call):
@@ -120,11 +125,11 @@ class Step:
         return None
 
     async def _settle(self, call: Call) -> StepOutcome | None:
-        """A whole call is written again, withheld, found invalid, or delivered."""
+        """A whole call is withheld, found invalid, or delivered."""
         if self._outbox.skip_rewrite(call):
             return None
         schema = self._request.tool(call.name).parameters
-        decision = await self._policy.decide(self._plan, call, self._pieces, list(bends(self._pieces, schema)))
+        decision = await self._policy.decide(self._plan, call, self._pieces, list(self._bent.values()))
         # A call with calls inside is validated by the tool loop, once their results have taken their place.
         if decision.call and not call.has_inner_calls and (found := await _problems(schema, call.arguments)):
             return InvalidCall(call, self._outbox.count, found, self._pieces)
@@ -138,21 +143,16 @@ class Step:
 
     def _notice_bend(self, piece: Piece) -> StepOutcome | None:
         """At once, since whatever the model goes on to write after a bend is wasted."""
-        form = self._request.form
-        if not piece.token or not was_overruled(piece.token):
+        if piece.spot.within != "arguments" and piece.spot.part != "answer":
             return None
-        if piece.spot.within == "arguments":
-            schema, is_held = self._request.tool(self._tool).parameters, self._outbox.open_name is not None
-        elif piece.spot.part == "answer" and isinstance(form, JsonForm):
-            schema, is_held = form.schema, self._holds_text
-        else:
+        bend = bend_at_end(self._pieces, self._root)
+        if bend is None or self._bent.setdefault(bend.path, bend) is not bend or bend.is_choice:
             return None
-        bent = [bend for bend in bends(self._pieces, schema) if not bend.is_choice]
-        untold = [bend for bend in bent if bend.advice not in self._plan.advised]
-        if untold and is_held and self._request.raw_prompt is None:
-            return BentValue(untold, self._pieces)
-        if not self._plan.on_trial:  # where the policy asks the user instead
-            refuse_if_copied(bent, self._plan.mentions)
+        is_held = self._holds_text if piece.spot.part == "answer" else self._outbox.open_name is not None
+        if is_held and bend.advice not in self._plan.advised and self._request.raw_prompt is None:
+            return BentValue(bend, self._pieces)
+        if bend.was_copied(self._plan.mentions) and not self._plan.on_trial:  # a trial asks the user instead
+            raise GenerationError(bend.complaint)
         return None
 
     def _overrun(self, piece: Piece) -> StepOutcome | None:
@@ -183,12 +183,9 @@ class Step:
         return InvalidAnswer(text, found, self._pieces)
 
     def _cut_short(self) -> StepOutcome:
-        begun = self._outbox.open_name
-        if (
-            self._outbox.count
-            or not begun
-            or not (withheld := self._policy.decide_unfinished(self._plan, begun, self._pieces))
-        ):
+        first_call = None if self._outbox.count else self._outbox.open_name
+        withheld = first_call and self._policy.decide_unfinished(self._plan, first_call, self._pieces)
+        if not withheld:
             return out_of_tokens(self._request)
         self._events.append(withheld)
         return NoCall()
