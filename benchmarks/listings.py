@@ -1,4 +1,4 @@
-"""What SmolLM2's terse listing and reordered prompt cost in right calls, with nothing withheld.
+"""What the listing and the place of the tools in SmolLM2's prompt cost in right calls, with nothing withheld.
 
     python benchmarks/listings.py CASES... [--listing terse|json] [--tools-at end|middle]
 
@@ -27,9 +27,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("cases", type=Path, nargs="+")
     parser.add_argument("--listing", choices=LISTINGS, default="terse")
-    parser.add_argument("--tools-at", choices=["end", "middle"], default="end")
+    parser.add_argument("--tools-at", choices=["end", "middle"], default="middle")
     options = parser.parse_args()
-    task, output = preamble.SMOLLM2_RULES.split("\n\n")
+    task, output = preamble.SMOLLM2_PROMPT.split("\n\n$tools\n\n")
 
     def system_text(style, family, tools, system):
         shown = f"You have access to the following tools:\n<tools>{LISTINGS[options.listing](tools)}</tools>"

@@ -10,13 +10,15 @@ from yobu.request import JsonForm, Request, Schema, ToolSpec
 from yobu.schema.forms import with_forms
 from yobu.syntax.family import Family
 
-# From the model card of HuggingFaceTB/SmolLM2-1.7B-Instruct (Apache-2.0), which the model was trained on. The tools
-# are moved to the end, so that all the fixed words are read once and cached.
-SMOLLM2_RULES = """\
+# From the model card of HuggingFaceTB/SmolLM2-1.7B-Instruct (Apache-2.0), which the model was trained on. With the
+# tools at its end, all the fixed words could be cached, but fewer calls are right.
+SMOLLM2_PROMPT = """\
 You are an expert in composing functions. You are given a question and a set of possible functions.\x20
 Based on the question, you will need to make one or more function/tool calls to achieve the purpose.\x20
 If none of the functions can be used, point it out and refuse to answer.\x20
 If the given question lacks the parameters required by the function, also point it out.
+
+$tools
 
 The output MUST strictly adhere to the following format, and NO other text MUST be included.
 The example format is as follows. Please make sure the parameter type is correct. \
@@ -49,7 +51,9 @@ User: Who designed North Hall?
 Assistant: I do not know who designed it.
 
 User: I'd like noodles for lunch.
-Assistant: {one}"""
+Assistant: {one}
+
+$tools"""
 _SEVERAL = (
     Call("find_room", {"building": "North Hall", "seats": 6}),
     Call("find_room", {"building": "Annex", "seats": 12}),
@@ -63,8 +67,8 @@ _SHORT_QUESTION = 200  # characters
 def system_text(style: PromptStyle, family: Family, tools: Sequence[ToolSpec], system: str) -> str:
     """The system message that shows `tools`, with the user's own `system` text, which may be empty."""
     examples = {"several": family.write(_SEVERAL), "one": family.write(_ONE)}
-    rules = SMOLLM2_RULES if style == "smollm2" else _GENERIC.format(**examples)
-    shown = f"{rules}\n\nYou have access to the following tools:\n<tools>\n{list_tools(tools)}\n</tools>"
+    rules = SMOLLM2_PROMPT if style == "smollm2" else _GENERIC.format(**examples)
+    shown = rules.replace("$tools", f"You have access to the following tools:\n<tools>\n{list_tools(tools)}\n</tools>")
     return f"{shown}\n\n{system}" if system else shown
 
 
