@@ -31,7 +31,7 @@ def main():
     options = parser.parse_args()
     task, output = preamble.SMOLLM2_PROMPT.split("\n\n$tools\n\n")
 
-    def system_text(style, family, tools, system):
+    def system_text(style, family, tools, system, in_words):
         shown = f"You have access to the following tools:\n<tools>{LISTINGS[options.listing](tools)}</tools>"
         parts = [task, output, shown] if options.tools_at == "end" else [task, shown, output]
         return "\n\n".join(filter(None, [*parts, system]))

@@ -141,7 +141,7 @@ def test_a_freed_id_starts_empty(subject):
 
 
 def test_saved_kv_comes_back(subject, tmp_path):
-    engine = subject[0]
+    engine = subject.engine
     if engine.identity is None:
         pytest.skip("This engine does not save.")
     subject.read(0, 0, 30 if engine.shares_any_prefix else 24)

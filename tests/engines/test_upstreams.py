@@ -28,7 +28,7 @@ def test_the_lark_grammar_is_sent_where_it_is_enforced(kind, upstream, connect):
     assert (made.arguments, made.confidence, model.name) == ({"city": "大阪"}, None, "tiny")
     body = server.bodies[0]
     assert (body["ebnf"] if kind == "sglang" else body["structured_outputs"]["grammar"]).startswith("start:")
-    assert 0.3 < model.chat(QUESTION, tools=TOOLS, logprobs=0).calls[0].confidence < 0.6
+    assert model.chat(QUESTION, tools=TOOLS, logprobs=0).calls[0].confidence == pytest.approx(2 / 3, abs=0.01)
 
 
 def test_an_older_vllm_is_never_sent_lark(upstream, connect):

@@ -186,6 +186,12 @@ def test_a_model_that_keeps_calling_is_stopped_once_the_question_is_used_up(ques
     assert [(type(call), call.name) for call in result.withheld] == [(Withheld, written_calls[-1])]
 
 
+def test_smollm2s_stock_refusal_is_never_the_reply():
+    model = doubting_model("The query cannot be answered with the provided tools.", "Hello!", family="smollm2")
+    assert model.chat("Hi!", [read_counter]).text == "Hello!"
+    assert "read_counter" not in model.generator.prompts[-1]
+
+
 def test_smollm2_is_never_shown_plain_text_in_a_turn_of_its_own():
     model = scripted_model(*smollm2("bump_counter"), family="smollm2")
     model.chat(after("Bump it.", Call("bump_counter", {}), "Bumped.", "Again."), [bump_counter])

@@ -64,10 +64,12 @@ _ONE = (Call("order_lunch", {"dish": "noodles"}),)
 _SHORT_QUESTION = 200  # characters
 
 
-def system_text(style: PromptStyle, family: Family, tools: Sequence[ToolSpec], system: str) -> str:
+def system_text(style: PromptStyle, family: Family, tools: Sequence[ToolSpec], system: str, in_words: bool) -> str:
     """The system message that shows `tools`, with the user's own `system` text, which may be empty."""
     examples = {"several": family.write(_SEVERAL), "one": family.write(_ONE)}
     rules = SMOLLM2_PROMPT if style == "smollm2" else _GENERIC.format(**examples)
+    if in_words:  # what follows the tools forbids words
+        rules = "".join(rules.partition("$tools")[:2])
     shown = rules.replace("$tools", f"You have access to the following tools:\n<tools>\n{list_tools(tools)}\n</tools>")
     return f"{shown}\n\n{system}" if system else shown
 

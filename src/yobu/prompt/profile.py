@@ -28,12 +28,13 @@ class Profile:
     style: PromptStyle = "generic"  # how tools are shown if the template does not show them
     cues: bool = False  # it answers in words only when told to
     keeps_calling: bool = False  # shown results, it makes another call rather than answer
+    only_refuses: bool = False  # where it does not call, so it is made to open a call and the trial decides
     grounding: Grounding | None = None
 
 
-_SMOLLM2 = Profile("SmolLM2", "smollm2", cues=True, keeps_calling=True)
+_SMOLLM2 = Profile("SmolLM2", "smollm2", cues=True, keeps_calling=True, only_refuses=True)
 # The smaller sizes share the template but had no training on tools.
-_UNTRAINED = replace(_SMOLLM2, style="generic")
+_UNTRAINED = replace(_SMOLLM2, style="generic", only_refuses=False)
 _GROUNDING = Grounding(tool=2.5, later_tool=2.0, choice=3.0, asked=2.2, unasked=3.0, calls=4.0)
 _PROFILES = {
     ("smollm2", 2048): replace(_SMOLLM2, name="SmolLM2-1.7B"),

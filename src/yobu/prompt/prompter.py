@@ -62,7 +62,7 @@ class Prompter:
         if reasoning and request.reasoning is False and text.rstrip().endswith(reasoning.open):
             text += reasoning.close
         if request.tools:
-            key += repr((conversation.system, conversation.variables))
+            key += repr((conversation.system, conversation.variables, conversation.in_words))
             tokens, shared = self._after_head(text, self._heads.get(key, lambda: self._head(conversation)))
         else:
             tokens, shared = self._vocabulary.encode(text, restore), 0
@@ -111,7 +111,8 @@ class Prompter:
             tools = self._tools.get(key, lambda: [self._hidden(tool) for tool in request.tools])
         switches = () if request.reasoning is None else ("enable_thinking", "thinking")
         variables = {**self._variables, **dict.fromkeys(switches, request.reasoning)}
-        return Conversation(hide(system), hidden, tools, variables | hide(request.template_variables))
+        in_words = self._renderer.profile.only_refuses and request.choice == "none"
+        return Conversation(hide(system), hidden, tools, variables | hide(request.template_variables), in_words)
 
     def _messages(self, request: Request) -> Sequence[Message]:
         messages: Sequence[Message] = request.messages

@@ -30,6 +30,7 @@ class Conversation:
     messages: Sequence[Message]
     tools: Sequence[ToolSpec]
     variables: Mapping[str, Any]
+    in_words: bool = False  # the model is on its cue to answer
 
 
 @dataclass(frozen=True)
@@ -67,7 +68,10 @@ class Renderer:
     def _render(self, conversation: Conversation, layout: Layout) -> str:
         system, tools = conversation.system, conversation.tools
         if tools and not layout.tools:
-            system, tools = preamble.system_text(self.profile.style, self.family, tools, system), ()
+            system, tools = (
+                preamble.system_text(self.profile.style, self.family, tools, system, conversation.in_words),
+                (),
+            )
         messages = arrange(system, conversation.messages, self.family, layout)
         shown = [tool.to_dict() for tool in tools]
         variables = {

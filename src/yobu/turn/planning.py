@@ -121,12 +121,13 @@ class Planner:
         if room < 1:
             raise ContextOverflowError(len(prompt.tokens), context)
         spec = format.spec(request, prompt)
-        grammar, reader = format.grammar(spec), Reader(spec, format, mentions, course)
-        sampling = replace(request.sampling, max_tokens=room)
-        job = Job(prompt.tokens, sampling, grammar.lark, request.scope, prompt.shared, prompt.boundaries, reader, spec)
-        may_withhold = request.withhold and request.choice == "auto"
+        may_withhold = request.withhold and request.choice == "auto" and bool(request.callable_tools)
         on_trial = may_withhold and request.form is None and request.raw_prompt is None and self.generator.has_doubts
         may_be_done = may_withhold and bool(request.just_answered) and format.profile.keeps_calling
+        grammar = format.grammar(spec)
+        reader = Reader(spec, format, mentions, course, must_open=on_trial and format.profile.only_refuses)
+        sampling = replace(request.sampling, max_tokens=room)
+        job = Job(prompt.tokens, sampling, grammar.lark, request.scope, prompt.shared, prompt.boundaries, reader, spec)
         unenforced = self._unenforced(request, grammar)
         return Plan(request, prompt, grammar, unenforced, mentions, reader, job, on_trial, may_be_done)
 

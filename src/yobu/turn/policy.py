@@ -44,12 +44,12 @@ class Policy:
         trial = await self.weigh(plan, call, pieces, evidence)
         return await bridge.offload(self._verdict, self._first, call, trial, bent)
 
-    def decide_unfinished(self, plan: Plan, name: str, pieces: Sequence[Piece]) -> Withheld | None:
-        """For a first call that ran out of tokens. If nobody asked for it, they are better spent on words."""
+    def gives_up(self, plan: Plan, name: str, pieces: Sequence[Piece]) -> bool:
+        """On a first call that ran out of tokens. If nobody asked for it, they are better spent on words."""
         evidence = Evidence.of(pieces, 0)
-        if not plan.on_trial or evidence is None or _is_meant_for(name, plan, evidence):
-            return None
-        return Withheld(name, {}, reason="It was left unfinished, and the request does not seem to ask for it.")
+        if not plan.on_trial or evidence is None or plan.mentions.names(name):
+            return False
+        return math.exp(-evidence.choosing) < _SURE
 
     async def weigh(self, plan: Plan, call: Call, pieces: Sequence[Piece], evidence: Evidence) -> Trial:
         tool, mentions = plan.request.tool(call.name), plan.mentions

@@ -7,7 +7,7 @@ from yobu.format import Format
 from yobu.generator import Guide, Leaning, Piece
 from yobu.syntax.family import ReplySpec
 from yobu.syntax.parser import Parser
-from yobu.turn.course import Course
+from yobu.turn.course import DECISIVE, Course
 from yobu.turn.grounding import Grounder
 from yobu.turn.guessing import Guesser
 from yobu.turn.mentions import Mentions
@@ -19,12 +19,17 @@ _LOOP_CHECKS = 128  # tokens apart
 
 
 class Reader(Guide):
-    def __init__(self, spec: ReplySpec, format: Format, mentions: Mentions, course: Course | None = None) -> None:
+    def __init__(
+        self, spec: ReplySpec, format: Format, mentions: Mentions, course: Course | None, must_open: bool
+    ) -> None:
+        """With `must_open` the reply is a call, but its probabilities still say whether the model wanted one."""
         profile = format.profile
         self._spec, self._course = spec, course
         self._parser = Parser.of(spec)
         self._guesser = Guesser(spec, mentions, profile)
         self._grounder = profile.grounding and Grounder(spec, mentions, profile.grounding, format.vocabulary)
+        self._opening = spec.family.open + spec.family.head if must_open else ""
+        self._vocabulary = format.vocabulary
         self._written = ""  # since any reasoning
         self._chosen: list[str] = []  # the pieces that the grammar did not force
 
@@ -54,6 +59,8 @@ class Reader(Guide):
 
     def lean(self) -> Iterator[Leaning]:
         position = self._parser.position
+        if len(self._written) < len(self._opening) and self._opening.startswith(self._written):
+            yield [self._vocabulary.first_token(self._opening.removeprefix(self._written))], DECISIVE
         if self._course and self._in_data(position.part):
             yield from self._course.leanings()
         if self._grounder and position.part == "calls":

@@ -183,11 +183,12 @@ class Step:
         return InvalidAnswer(text, found, self._pieces)
 
     def _cut_short(self) -> StepOutcome:
-        first_call = None if self._outbox.count else self._outbox.open_name
-        withheld = first_call and self._policy.decide_unfinished(self._plan, first_call, self._pieces)
-        if not withheld:
+        name = self._outbox.open_name or ""  # or the name itself is unfinished
+        in_first_call = not self._outbox.count and not self._text and any(p.spot.part == "calls" for p in self._pieces)
+        if not in_first_call or not self._policy.gives_up(self._plan, name, self._pieces):
             return out_of_tokens(self._request)
-        self._events.append(withheld)
+        if name:
+            self._events.append(Withheld(name, {}, reason="It was unfinished, and nothing seems to ask for it."))
         return NoCall()
 
     def _release(self, outcome: StepOutcome) -> StepOutcome:
