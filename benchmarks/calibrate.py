@@ -28,9 +28,11 @@ from yobu.turn.policy import Decision, Policy
 from yobu.turn.step import Step
 from yobu.turn.trial import Calibration
 
-SHARES = np.arange(0.1, 1, 0.05).round(2).tolist()
+# Each list starts with the value that withholds least.
+SHARES = [0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1]
 INVENTION = {"required_share": SHARES, "optional_share": SHARES, "slack": [0.002, 0.01, 0.05], "telling": [2, 3, 5, 8]}
 THRESHOLDS = np.arange(-2, 4, 0.05).round(2).tolist()
+NOISE = 2  # replies; a stricter value must gain more than this
 LOSS = 6  # a right reply that is lost outweighs this many that are put right
 RIDGE = 1.0
 
@@ -96,14 +98,29 @@ def lacks_a_value(trial, calibration):
     return any(trial.unspoken[key].required for key in trial.invented(calibration))
 
 
+def gain_in_replies(record, calibration):
+    before, after = record.right, record.right_under(calibration)
+    return 0 if before == after else 1 if after else -LOSS
+
+
+def gain_in_options(record, calibration):
+    """By the argument, since a reply with one invented option is often wrong in some other way too."""
+    gain = 0
+    for call, trial in zip(record.calls, record.trials, strict=True):
+        expected = [one for one in record.case.expected or () if one.name == call.name]
+        for key in trial.invented(calibration):
+            if expected and not trial.unspoken[key].required:
+                accepting = [one for one in expected if key in one.accepts and one.accepts[key](call.arguments[key])]
+                gain += -LOSS * any(key in one.needed for one in accepting) if accepting else 1
+    return gain
+
+
 def best(records, calibration, name, values):
-    """The calibration with that value for one of its fields which gains most."""
-
-    def gain(candidate):
-        verdicts = [(record.right, record.right_under(candidate)) for record in records]
-        return verdicts.count((False, True)) - LOSS * verdicts.count((True, False))
-
-    return max((replace(calibration, **{name: value}) for value in values), key=gain)
+    """The calibration with the most lenient value for one of its fields that gains as much as any."""
+    gain = gain_in_options if name == "optional_share" else gain_in_replies
+    candidates = [replace(calibration, **{name: value}) for value in values]
+    gains = [sum(gain(record, candidate) for record in records) for candidate in candidates]
+    return next(candidate for candidate, gained in zip(candidates, gains, strict=True) if gained >= max(gains) - NOISE)
 
 
 def fit_weights(records, calibration):
@@ -123,11 +140,12 @@ def fit(options):
     sets = {path: pickle.loads(path.read_bytes()) for path in (*options.records, *options.check)}
     called = [record for path in options.records for record in sets[path] if record.trials]
     calibration = Calibration(math.inf, math.inf, 0.01, 3, least_need=-math.inf)  # withholds nothing
-    for name, values in [*INVENTION.items()] * 2:  # twice round, as each one's best value depends on the others
-        calibration = best(called, calibration, name, values)
-    unasked = [record for record in called if not lacks_a_value(record.trials[0], calibration)]
-    calibration = replace(calibration, weights=fit_weights(unasked, calibration))
-    calibration = best(called, calibration, "least_need", THRESHOLDS)
+    for _ in range(3):  # each field's best value depends on the others
+        for name, values in INVENTION.items():
+            calibration = best(called, calibration, name, values)
+        unasked = [record for record in called if not lacks_a_value(record.trials[0], calibration)]
+        calibration = replace(calibration, weights=fit_weights(unasked, calibration))
+        calibration = best(called, calibration, "least_need", THRESHOLDS)
     print(calibration)
     for path, records in sets.items():
         print(path.stem)

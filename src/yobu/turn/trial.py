@@ -15,12 +15,12 @@ class Calibration:
     """One for all models. `benchmarks/calibrate.py` prints it."""
 
     # A value is invented if the conversation leaves more than this share of the doubt that an empty request does.
-    required_share: float = 0.25
-    optional_share: float = 0.65
-    slack: float = 0.05  # added to both doubts, so that the ratio of two tiny ones says nothing
-    telling: float = 3.0  # a conversation that removes this much doubt has given the value, whatever share is left
-    weights: tuple[float, ...] = (-0.49, -0.58, -1.27)  # of `Trial.signals`
-    least_need: float = 0.55
+    required_share: float = 0.4
+    optional_share: float = 0.6
+    slack: float = 0.002  # added to both doubts, so that the ratio of two tiny ones says nothing
+    telling: float = 2.0  # a conversation that removes this much doubt has given the value, whatever share is left
+    weights: tuple[float, ...] = (-0.54, -0.49, -0.93)  # of `Trial.signals`
+    least_need: float = 0.25
 
 
 @dataclass(frozen=True)
