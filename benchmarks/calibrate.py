@@ -30,7 +30,7 @@ from yobu.turn.trial import Calibration
 
 # Each list starts with the value that withholds least.
 SHARES = [0.9, 0.8, 0.7, 0.6, 0.5, 0.4, 0.3, 0.2, 0.1]
-INVENTION = {"required_share": SHARES, "optional_share": SHARES, "slack": [0.002, 0.01, 0.05], "telling": [2, 3, 5, 8]}
+INVENTION = {"required_share": SHARES, "optional_share": SHARES, "slack": [0.002, 0.01, 0.05]}
 THRESHOLDS = np.arange(-2, 4, 0.05).round(2).tolist()
 NOISE = 2  # replies; a stricter value must gain more than this
 LOSS = 6  # a right reply that is lost outweighs this many that are put right
@@ -139,7 +139,7 @@ def fit_weights(records, calibration):
 def fit(options):
     sets = {path: pickle.loads(path.read_bytes()) for path in (*options.records, *options.check)}
     called = [record for path in options.records for record in sets[path] if record.trials]
-    calibration = Calibration(math.inf, math.inf, 0.01, 3, least_need=-math.inf)  # withholds nothing
+    calibration = Calibration(math.inf, math.inf, 0.01, least_need=-math.inf)  # withholds nothing
     for _ in range(3):  # each field's best value depends on the others
         for name, values in INVENTION.items():
             calibration = best(called, calibration, name, values)

@@ -105,9 +105,6 @@ def with_cues(request: Request) -> Iterator[Message]:
 
 def _cue(question: str) -> Message:
     """It ends with something to answer. Left with only an instruction, the model would promise the user to obey it."""
-    if not 0 < len(question) <= _SHORT_QUESTION:
-        return Message("user", "What is the outcome, and the answer to my question?")
-    if question.rstrip().endswith(("?", "？")):  # repeating it keeps the answer in the user's language
+    if 0 < len(question) <= _SHORT_QUESTION:  # repeating it keeps the answer in the user's language
         return Message("user", f"With this information, reply in plain words to: {question}")
-    # Told to reply to an order, it would explain how that is done, or say that it cannot.
-    return Message("user", f"I asked: {question} Tell me the outcome in a sentence or two.")
+    return Message("user", "What is the outcome, and the answer to my question?")

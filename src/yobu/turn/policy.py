@@ -72,10 +72,10 @@ class Policy:
         if invented and problems(plan.request.tool(call.name).parameters, trimmed.arguments):
             missing = [key for key in invented if trial.unspoken[key].required] or invented
             return withhold(f"Nobody gave {_listed(missing)}.", missing)
+        if _is_an_echo(call, plan, trial.evidence):
+            return Decision(None, Withheld.of(call, "It repeats an earlier call, and nothing seems to ask for that."))
         if trial.is_needless(self.calibration):
             return withhold("The model was unsure that the request asks for it.")
-        if _is_an_echo(call, plan, trial.evidence):
-            return withhold("It repeats an earlier call, and the request does not seem to ask for that.")
         if misfits := [bend for bend in kept_bends if not bend.is_choice]:
             return withhold(misfits[0].complaint, [str(misfits[0].path[0])])
         if not invented:

@@ -8,6 +8,7 @@ from yobu.turn.evidence import Evidence
 
 # Below these, a doubt is rounding noise. They keep its logarithm in bounds.
 _LEAST_DOUBT, _LEAST_OPENING = 0.02, 0.002
+_TELLING = 3.0  # a conversation that makes a value 20 times likelier has given it, however unsure its wording is
 
 
 @dataclass(frozen=True)
@@ -16,11 +17,10 @@ class Calibration:
 
     # A value is invented if the conversation leaves more than this share of the doubt that an empty request does.
     required_share: float = 0.4
-    optional_share: float = 0.6
+    optional_share: float = 0.5
     slack: float = 0.002  # added to both doubts, so that the ratio of two tiny ones says nothing
-    telling: float = 2.0  # a conversation that removes this much doubt has given the value, whatever share is left
-    weights: tuple[float, ...] = (-0.54, -0.49, -0.93)  # of `Trial.signals`
-    least_need: float = 0.25
+    weights: tuple[float, ...] = (-0.54, -0.5, -0.91)  # of `Trial.signals`
+    least_need: float = 0.3
 
 
 @dataclass(frozen=True)
@@ -58,4 +58,4 @@ class Trial:
         doubt = self.evidence.argument_doubt(key, argument.required)
         share_left = (doubt + calibration.slack) / (argument.unasked_doubt + calibration.slack)
         most = calibration.required_share if argument.required else calibration.optional_share
-        return share_left > most and argument.unasked_doubt - doubt < calibration.telling
+        return share_left > most and argument.unasked_doubt - doubt < _TELLING
