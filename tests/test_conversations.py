@@ -97,3 +97,10 @@ def test_a_tool_is_found_for_a_question_in_another_language(multilingual_model):
     filler = [{"name": f"routine_{n}", "description": f"Maintenance job on unit{n}."} for n in range(195)]
     reply = multilingual_model.chat("注文4417をキャンセルして。", [*filler, *TOOLS], max_tokens=60)
     assert len(reply.tools_shown) <= 16 and [call.name for call in reply.calls] == ["cancel_order"]
+
+
+def test_a_list_that_repeats_a_choice_is_repaired(tool_model):
+    toppings = {"type": "array", "items": {"enum": ["ham", "olives", "basil"]}, "uniqueItems": True, "minItems": 3}
+    tool = {"name": "order_pizza", "parameters": {"properties": {"toppings": toppings}, "required": ["toppings"]}}
+    reply = tool_model.chat("A pizza with ham, more ham and ham again.", [tool], tool_choice="required")
+    assert sorted(reply.calls[0].arguments["toppings"]) == ["basil", "ham", "olives"]

@@ -48,6 +48,11 @@ def test_a_value_from_the_conversation_that_stays_bent_is_an_error(schema, meant
         scripted_model(script(meant)).chat(f"Keep {meant}.", [tool(schema)])
 
 
+def test_so_is_one_that_the_model_then_moves_to_its_bound():
+    with pytest.raises(GenerationError, match="'250' for x, which must be a whole number that is at most 100"):
+        scripted_model(script(250), script(100)).chat("Keep 250.", [tool({"type": "integer", "maximum": 100})])
+
+
 def test_so_is_one_that_has_been_streamed():
     with pytest.raises(GenerationError, match=r"'2\.5' for x, which must be a whole number"):
         scripted_model(script(2.5)).chat("Keep 2.5.", [tool({"type": "integer"})])

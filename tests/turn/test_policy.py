@@ -175,6 +175,7 @@ def smollm2(*names):
     ("question", "written_calls", "made"),
     [
         ("Read the counter.", ["read_counter", "read_counter"], 1),
+        ("Read the counter, and read it well.", ["read_counter", "read_counter"], 1),
         ("Read the counter.", ["read_counter", "bump_counter"], 1),
         ("Read the counter, bump it and read it again.", [*["read_counter", "bump_counter"] * 2], 3),
     ],

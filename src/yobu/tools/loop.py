@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeAlias
 
 from yobu import bridge
 from yobu.events import Reply, Usage
-from yobu.messages import Message, Withheld
+from yobu.messages import Call, Message, Withheld
 from yobu.request import Request
 from yobu.tools.execution import Executor, Outcome
 from yobu.tools.fitting import Fitter
@@ -67,7 +67,8 @@ async def run_loop(
 
 def _exchange(reply: Reply, done: Sequence[Outcome]) -> list[Message]:
     results = [Message("tool", outcome.text, call_id=outcome.id, name=outcome.name) for outcome in done]
-    return [Message("assistant", reply.text, tuple(done), reply.reasoning), *results] if done else []
+    calls = tuple(Call(outcome.name, outcome.arguments, outcome.id) for outcome in done)  # an Outcome equals no Call
+    return [Message("assistant", reply.text, calls, reply.reasoning), *results] if done else []
 
 
 def _result(

@@ -2,9 +2,14 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import reduce
 from itertools import takewhile
+from operator import getitem
+from typing import Any
 
+from yobu.errors import GenerationError
 from yobu.events import Token
 from yobu.generator import Piece
 from yobu.request import Schema
@@ -40,10 +45,6 @@ class Bend:
     def complaint(self) -> str:
         return f"The model set out to write {self.meant!r} for {self.name}, which must be {self.form}."
 
-    def was_copied(self, mentions: Mentions) -> bool:
-        """A value that the model made up may take any shape. One that it was copying is now wrong."""
-        return self.meant == "-" or mentions.has_text(self.meant)
-
     @property
     def advice(self) -> str:
         return f"Write {self.name} as {self.form}."
@@ -58,8 +59,42 @@ def was_overruled(token: Token) -> bool:
     return token.allowed < _LEAST_ALLOWED
 
 
-def bend_at_end(pieces: Sequence[Piece], root: Place) -> Bend | None:
-    """If the last piece bent the value that it is in. `root` is the place of the arguments, or of the answer."""
+class BendWatch:
+    """Over one call's arguments, or one JSON answer."""
+
+    def __init__(self, schema: Schema, advised: Sequence[Bend], mentions: Mentions, may_ask: bool) -> None:
+        """`advised` are the bends of earlier tries. With `may_ask`, one that stays is put to the user, not raised."""
+        self._root, self._advised, self._mentions, self._may_ask = Place.root(schema), advised, mentions, may_ask
+        self._found: dict[ValuePath, Bend] = {}
+
+    def worth_rewriting(self, pieces: Sequence[Piece], can_go_back: bool) -> Bend | None:
+        """Sees each piece as it comes, since whatever the model writes after a bend is wasted."""
+        bend = _bend_at_end(pieces, self._root)
+        if bend is None or bend.path in self._found:
+            return None
+        if can_go_back and not bend.is_choice and all(bend.advice != earlier.advice for earlier in self._advised):
+            return bend
+        self._keep(bend)
+        return None
+
+    def left_in(self, value: Any) -> list[Bend]:
+        """Told that 250 must be at most 100, a model writes 100. That is no other spelling, and so it is still bent."""
+        for bend in self._advised:
+            place = self._root.at(bend.path)
+            with suppress(LookupError, TypeError):  # this try has no such value
+                if reduce(getitem, bend.path, value) in (*place.stated("minimum"), *place.stated("maximum")):
+                    self._keep(bend)
+        return list(self._found.values())
+
+    def _keep(self, bend: Bend) -> None:
+        """A value that the model made up may take any shape. One that it was copying is now wrong."""
+        self._found[bend.path] = bend
+        was_copied = bend.meant == "-" or self._mentions.has_text(bend.meant)
+        if was_copied and not bend.is_choice and not self._may_ask:
+            raise GenerationError(bend.complaint)
+
+
+def _bend_at_end(pieces: Sequence[Piece], root: Place) -> Bend | None:
     token, spot = pieces[-1].token, pieces[-1].spot
     if not token or not was_overruled(token) or not (form := form_of(place := root.at(spot.path))):
         return None

@@ -13,7 +13,7 @@ from yobu.messages import Call, Message
 from yobu.prompt.prompter import Prompt
 from yobu.request import GrammarForm, JsonForm, Request, Sampling
 from yobu.turn import repair, rewording
-from yobu.turn.bending import can_bend
+from yobu.turn.bending import Bend, can_bend
 from yobu.turn.course import DECISIVE, Course, data_in
 from yobu.turn.fitting import fitted
 from yobu.turn.mentions import Mentions
@@ -34,7 +34,7 @@ class Plan:
     on_trial: bool  # the logits are to say whether each call stands
     may_be_done: bool  # results are in, and the model is one that calls on regardless
     dropped_messages: int = 0
-    advised: frozenset[str] = frozenset()  # what the model has been told of values that it had bent
+    advised: tuple[Bend, ...] = ()  # of earlier steps; the model has been told their forms
 
     @property
     def open_ended(self) -> bool:
@@ -84,7 +84,7 @@ class Planner:
     def rewrite(self, last: Plan, bent: BentValue, room: int) -> Plan:
         course = repair.up_to_bend(bent, self.format.vocabulary)
         plan = self.plan(repair.with_advice(last.request, bent), last.mentions, room, course=course)
-        return replace(plan, on_trial=last.on_trial, advised=last.advised | {bent.bend.advice})
+        return replace(plan, on_trial=last.on_trial, advised=(*last.advised, bent.bend))
 
     def in_words(self, first: Plan, question: str | None, room: int) -> Plan:
         """yobu's own question is a grammar with no choice in it: it costs no pass, and is counted like any text."""

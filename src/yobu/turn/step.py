@@ -9,11 +9,9 @@ from yobu.events import ArgumentDelta, CallEnd, CallStart, Event, Reasoning, Tex
 from yobu.generator import Chunk, End, Piece, TokenGenerator
 from yobu.messages import Call, Withheld
 from yobu.request import JsonForm, Schema
-from yobu.schema.places import Place
 from yobu.schema.validation import Problem, in_words, problems
 from yobu.syntax.parser import Garbled
-from yobu.syntax.position import ValuePath
-from yobu.turn.bending import Bend, bend_at_end
+from yobu.turn.bending import BendWatch
 from yobu.turn.outbox import Outbox
 from yobu.turn.outcomes import (
     BentValue,
@@ -53,8 +51,7 @@ class Step:
         self._pieces: list[Piece] = []
         self._text: list[str] = []
         form = plan.request.form
-        self._root = Place.root(form.schema if isinstance(form, JsonForm) else {})  # or that of the open call
-        self._bent: dict[ValuePath, Bend] = {}  # within it
+        self._bends = self._watch(form.schema if isinstance(form, JsonForm) else {})  # or over the open call
         self._events: list[Event] = []  # ready to go out
         self._cached = self._tokens = self._reasoning_tokens = 0
         self._unexplained = 0  # tokens that have yielded no event yet, such as white space or the start of a marker
@@ -116,7 +113,7 @@ class Step:
                     return Finished("length", f"The model went past the limit on {_MOST_CALLS}: {self._outbox.count}.")
                 case CallStart() | ArgumentDelta():
                     if isinstance(event, CallStart):
-                        self._root, self._bent = Place.root(self._request.tool(event.name).parameters), {}
+                        self._bends = self._watch(self._request.tool(event.name).parameters)
                     self._say(self._stops.flush())
                     self._events += self._outbox.add(event)
                 case CallEnd(call=call):
@@ -129,7 +126,7 @@ class Step:
         if self._outbox.skip_rewrite(call):
             return None
         schema = self._request.tool(call.name).parameters
-        decision = await self._policy.decide(self._plan, call, self._pieces, list(self._bent.values()))
+        decision = await self._policy.decide(self._plan, call, self._pieces, self._bends.left_in(call.arguments))
         # A call with calls inside is validated by the tool loop, once their results have taken their place.
         if decision.call and not call.has_inner_calls and (found := await _problems(schema, call.arguments)):
             return InvalidCall(call, self._outbox.count, found, self._pieces)
@@ -141,19 +138,15 @@ class Step:
             self._events += self._outbox.deliver(decision.call, as_written=decision.withheld is None)
         return None
 
+    def _watch(self, schema: Schema) -> BendWatch:
+        return BendWatch(schema, self._plan.advised, self._plan.mentions, may_ask=self._plan.on_trial)
+
     def _notice_bend(self, piece: Piece) -> StepOutcome | None:
-        """At once, since whatever the model goes on to write after a bend is wasted."""
         if piece.spot.within != "arguments" and piece.spot.part != "answer":
             return None
-        bend = bend_at_end(self._pieces, self._root)
-        if bend is None or self._bent.setdefault(bend.path, bend) is not bend or bend.is_choice:
-            return None
         is_held = self._holds_text if piece.spot.part == "answer" else self._outbox.open_name is not None
-        if is_held and bend.advice not in self._plan.advised and self._request.raw_prompt is None:
-            return BentValue(bend, self._pieces)
-        if bend.was_copied(self._plan.mentions) and not self._plan.on_trial:  # a trial asks the user instead
-            raise GenerationError(bend.complaint)
-        return None
+        bend = self._bends.worth_rewriting(self._pieces, can_go_back=is_held and self._request.raw_prompt is None)
+        return BentValue(bend, self._pieces) if bend else None
 
     def _overrun(self, piece: Piece) -> StepOutcome | None:
         budget = self._plan.reasoning_budget
@@ -177,6 +170,7 @@ class Step:
 
     async def _settle_answer(self, text: str, schema: Schema) -> StepOutcome:
         if not (found := await _answer_problems(schema, text)):
+            self._bends.left_in(exact.loads(text))  # an answer has no confidence to lower, but a copied value raises
             return Finished("stop")
         if not self._holds_text:  # a second try would follow the first in the stream
             raise GenerationError(f"The answer that the model wrote is not valid. {in_words(found)}")
